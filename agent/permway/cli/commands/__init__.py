@@ -1,0 +1,1 @@
+"""One thin module per command, each with `register(app)`. Heavy imports wait until it runs."""

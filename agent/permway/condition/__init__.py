@@ -1,0 +1,1 @@
+"""What the passes say about the track: segments, their state, and alerts."""

@@ -1,0 +1,7 @@
+"""How a log is read."""
+
+from permway.config.section import Section
+
+
+class LogOptions(Section):
+    pass

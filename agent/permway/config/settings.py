@@ -1,0 +1,38 @@
+"""The part of the configuration that decides results."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, field_validator
+
+from permway.config.limits import Limits
+from permway.config.position import Position
+from permway.config.ride import Ride
+from permway.config.section import Section
+from permway.config.vehicle import Channel, Vehicle
+from permway.samples import FAST_CHANNELS
+
+# Safe as one level of an MQTT topic, and as a file name.
+VehicleId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+class Settings(Section):
+    vehicle_id: VehicleId = "vehicle"
+    segment_m: int = Field(100, ge=25, le=1000)
+    # Used where the route gives none. Left out, 160 km/h is assumed and marked so.
+    line_speed_kmh: PositiveFloat | None = None
+    vehicle: Vehicle = Field(default_factory=Vehicle)
+    channels: dict[str, Channel] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=Limits)
+    position: Position = Field(default_factory=Position)
+    ride: Ride = Field(default_factory=Ride)
+
+    @field_validator("channels")
+    @classmethod
+    def _known_channels(cls, channels: dict[str, Channel]) -> dict[str, Channel]:
+        known = (*FAST_CHANNELS, "speed")
+        for name in channels.keys() - set(known):
+            raise ValueError(f"'{name}' is not a channel; choose from {', '.join(known)}")
+        return channels
+
+    def channel(self, name: str) -> Channel:
+        return self.channels.get(name) or Channel()

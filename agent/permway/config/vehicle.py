@@ -1,0 +1,53 @@
+"""The vehicle and its sensors."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from permway.config.section import Section
+
+
+class Suspension(Section):
+    """Vertical dynamics. The defaults are the Manchester benchmark coach."""
+
+    body_mass_kg: PositiveFloat = 32_000.0
+    body_pitch_inertia_kgm2: PositiveFloat = 1.97e6
+    bogie_mass_kg: PositiveFloat = 2_615.0
+    bogie_pitch_inertia_kgm2: PositiveFloat = 1_476.0
+    wheelbase_m: PositiveFloat = 2.56
+    pivot_spacing_m: PositiveFloat = 19.0
+    primary_stiffness_n_per_m: PositiveFloat = 1.22e6  # per axle box
+    primary_damping_ns_per_m: PositiveFloat = 4e3
+    secondary_stiffness_n_per_m: PositiveFloat = 4.3e5  # per side of a bogie
+    secondary_damping_ns_per_m: PositiveFloat = 2e4
+
+
+class Vehicle(Section):
+    axle_box_spacing_m: float = Field(2.0, ge=0.5, le=3.5)
+    contact_spacing_m: float = Field(1.5, ge=0.5, le=2.0)
+    wheel_diameter_m: float = Field(0.92, ge=0.3, le=1.5)
+    antenna_ahead_m: float = Field(0.0, ge=-500, le=500)
+    # Stating this table, even empty, vouches for it: only then can a bogie or body sensor raise a
+    # geometry alert.
+    suspension: Suspension | None = None
+
+
+class Channel(Section):
+    """One sensor. Its value is `(reading * scale + offset)`, negated if `axis` is "reversed"."""
+
+    scale: PositiveFloat = 1.0
+    offset: float = 0.0
+    axis: Literal["normal", "reversed"] = "normal"
+    # Full scale, in the channel's SI unit. Without it, clipping is found from flat tops.
+    range: PositiveFloat | None = None
+    # Ahead of the leading axle. None is the channel's usual place.
+    position_m: float | None = Field(None, ge=-30, le=30)
+    low_corner_hz: NonNegativeFloat = 0.0
+    high_corner_hz: PositiveFloat | None = None
+    noise_ug_per_rthz: PositiveFloat = 100.0
+
+    @model_validator(mode="after")
+    def _corners_in_order(self) -> Self:
+        if self.high_corner_hz is not None and self.high_corner_hz <= self.low_corner_hz:
+            raise ValueError("high_corner_hz must be above low_corner_hz")
+        return self

@@ -1,0 +1,1 @@
+"""Whether each sensor and wheel can be believed."""

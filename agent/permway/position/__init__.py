@@ -1,0 +1,1 @@
+"""Where the train is: distance, track and chainage."""

@@ -1,0 +1,1 @@
+"""Ride quality after UIC 518, and comfort after EN 12299."""
