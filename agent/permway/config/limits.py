@@ -1,7 +1,125 @@
-"""Geometry limits by line speed."""
+"""Geometry limits by line speed, after EN 13848-5. See docs/configuration.md for how well each is sourced."""
+
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from permway.config.section import Section
+from permway.records import SEVERITIES, Severity
+
+
+def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if list(levels) != sorted(levels):
+        raise ValueError("limits must rise: alert, intervention, immediate")
+    return levels
+
+
+# Alert, then intervention and immediate where they are defined.
+Levels = Annotated[tuple[PositiveFloat, ...], Field(max_length=3), AfterValidator(_rising)]
+
+
+class SpeedBand(Section):
+    up_to_kmh: PositiveFloat
+    level_d1_mm: Levels = ()
+    level_d2_mm: Levels = ()
+    level_sd_mm: Levels = ()
+    alignment_d1_mm: Levels = ()
+    twist_mm_per_m: Levels = ()
+
+
+class Exceedance(NamedTuple):
+    severity: Severity
+    limit: float
+
+
+def exceedance(value: float, levels: tuple[float, ...]) -> Exceedance | None:
+    """The highest of the levels that the value's magnitude passes."""
+    passed = sum(abs(value) > level for level in levels)
+    return Exceedance(SEVERITIES[passed - 1], levels[passed - 1]) if passed else None
+
+
+_Steps = dict[float, tuple[float, ...]]  # levels by the highest speed they apply to
+
+_EN_13848: dict[str, _Steps] = {
+    "level_d1_mm": {80: (12, 17, 28), 120: (10, 13, 26), 160: (8, 10, 23), 230: (7, 9, 20), 300: (6, 8, 16)},
+    "level_d2_mm": {160: (), 230: (14, 18, 33), 300: (12, 16, 28)},
+    "level_sd_mm": {80: (2.3,), 120: (1.8,), 160: (1.4,), 230: (1.2,), 300: (1.0,)},
+    "alignment_d1_mm": {
+        80: (12, 15, 22),
+        120: (8, 11, 17),
+        160: (6, 8, 14),
+        230: (5, 7, 12),
+        300: (4, 6, 10),
+    },
+    "twist_mm_per_m": {200: (4, 5, 7), 300: (3, 4, 5)},
+}
+# TRVINFRA-00013's plan, low and critical limits.
+_TRAFIKVERKET_D1: _Steps = {
+    40: (12, 15, 28),
+    80: (10, 12, 28),
+    120: (8, 10, 26),
+    160: (6, 8, 23),
+    200: (5, 7, 20),
+    250: (4, 6, 16),
+}
+_PRESETS = {"en13848": _EN_13848, "trafikverket": {**_EN_13848, "level_d1_mm": _TRAFIKVERKET_D1}}
+
+# Upper bounds of the level's standard deviation for classes A to D, after EN 13848-6.
+_CLASS_BOUNDS_MM: _Steps = {
+    80: (1.25, 1.75, 2.75, 3.75),
+    120: (0.75, 1.10, 1.80, 2.50),
+    160: (0.65, 0.85, 1.40, 1.85),
+    230: (0.60, 0.75, 1.15, 1.60),
+    300: (0.40, 0.55, 0.85, 1.15),
+}
+
+
+def _at_speed(steps: _Steps, speed_kmh: float) -> tuple[float, ...]:
+    return next((levels for up_to_kmh, levels in steps.items() if speed_kmh <= up_to_kmh), ())
+
+
+def quality_class(sd_mm: float, line_speed_kmh: float) -> str | None:
+    bounds_mm = _at_speed(_CLASS_BOUNDS_MM, line_speed_kmh)
+    return "ABCDE"[sum(sd_mm > bound_mm for bound_mm in bounds_mm)] if bounds_mm else None
 
 
 class Limits(Section):
-    pass
+    preset: Literal["en13848", "trafikverket"] = "en13848"
+    # A band replaces the preset, for the keys it states, from the band below it up to its own speed.
+    bands: list[SpeedBand] = Field(default_factory=list)
+    # The rest are this project's own, since no standard that it follows gives them.
+    cyclic_top_mm: Levels = (4.0, 6.0)
+    impact_mps2: Levels = (250.0, 500.0)
+    wheel_out_of_round_mm: PositiveFloat = 0.15
+    forecast_days: PositiveFloat = 90.0
+
+    @model_validator(mode="after")
+    def _bands_rise(self) -> Self:
+        speeds_kmh = [band.up_to_kmh for band in self.bands]
+        if speeds_kmh != sorted(set(speeds_kmh)):
+            raise ValueError("bands must be in rising order of up_to_kmh")
+        return self
+
+    @cached_property
+    def _table(self) -> list[SpeedBand]:
+        preset = _PRESETS[self.preset]
+        edges_kmh = {band.up_to_kmh for band in self.bands}.union(*preset.values())
+        table = []
+        for edge_kmh in sorted(edges_kmh):
+            levels = {name: _at_speed(steps, edge_kmh) for name, steps in preset.items()}
+            for band in [band for band in self.bands if edge_kmh <= band.up_to_kmh][:1]:
+                levels |= band.model_dump(exclude_unset=True, exclude={"up_to_kmh"})
+            table.append(SpeedBand(up_to_kmh=edge_kmh, **levels))
+        return table
+
+    def for_speed(self, line_speed_kmh: float) -> SpeedBand:
+        """The limits at a line speed.
+
+        Above the table none are defined. Its last row then applies, since faster track cannot be allowed to
+        be worse.
+        """
+        for band in self._table:
+            if line_speed_kmh <= band.up_to_kmh:
+                break
+        return band

@@ -1,0 +1,90 @@
+"""Finite impulse response filters, made from any frequency response and applied by FFT.
+
+They follow an analogue response without warping, forget a bad sample after a known time, and need only
+NumPy, which loads ten times faster than scipy.signal.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from permway.samples import Floats
+
+# Complex gain at each frequency, in cycles per second or per metre.
+Response = Callable[[Floats], NDArray[np.number[Any]]]
+
+_DIRECT_OUTPUTS = 96  # below this, multiplying out beats the FFT
+
+
+def _impulse_response(response: Response, rate: float, taps: int) -> Floats:
+    length = 8 << taps.bit_length()
+    return np.fft.irfft(response(np.fft.rfftfreq(length, 1 / rate)), length)
+
+
+def causal_kernel(response: Response, rate_hz: float, duration_s: float) -> Floats:
+    """The first `duration_s` of a causal filter's impulse response. Its gain at 0 Hz is kept exactly."""
+    taps = round(duration_s * rate_hz)
+    whole = _impulse_response(response, rate_hz, taps)
+    kernel = whole[:taps]
+    # Gravity must not leak through the cut.
+    spread = np.hanning(taps)
+    return kernel + (whole.sum() - kernel.sum()) * spread / spread.sum()
+
+
+def centred_kernel(response: Response, rate: float, half_taps: int) -> Floats:
+    """A two-sided impulse response, faded over its outer fifth. It looks `half_taps` samples ahead."""
+    lags = np.arange(-half_taps, half_taps + 1)
+    fade = np.sin(np.pi / 2 * np.clip((half_taps + 1 - np.abs(lags)) / (0.2 * half_taps), 0, 1)) ** 2
+    kernel: Floats = _impulse_response(response, rate, len(lags))[lags] * fade
+    return kernel
+
+
+class Kernel:
+    """Filter taps with their spectra kept for reuse."""
+
+    def __init__(self, taps: Floats) -> None:
+        self.taps = taps
+        self._spectra: dict[int, NDArray[np.complex128]] = {}
+
+    def apply(self, values: Floats) -> Floats:
+        """Convolve along the last axis, giving only outputs that see the whole kernel. No NaNs may enter."""
+        overlap = len(self.taps) - 1
+        *rows, length = values.shape
+        count = length - overlap
+        if count <= 0:
+            return np.zeros((*rows, 0))
+        if count < _DIRECT_OUTPUTS:
+            outputs = [np.convolve(row, self.taps, "valid") for row in values.reshape(-1, length)]
+            return np.reshape(outputs, (*rows, count))
+        size = min(1 << (length - 1).bit_length(), 4 << overlap.bit_length())
+        if size not in self._spectra:
+            self._spectra[size] = np.fft.rfft(self.taps, size)
+        hop = size - overlap
+        padded = np.zeros((*rows, -(-count // hop) * hop + overlap))
+        padded[..., :length] = values
+        spectra = np.fft.rfft(sliding_window_view(padded, size, axis=-1)[..., ::hop, :])
+        spectra *= self._spectra[size]
+        return np.fft.irfft(spectra, size)[..., overlap:].reshape(*rows, -1)[..., :count]
+
+
+class Fir:
+    """A causal filter along the last axis, with one output per input.
+
+    It starts as if the first sample had always been there, so that gravity does not ring. No NaNs may enter.
+    """
+
+    def __init__(self, taps: Floats) -> None:
+        self._kernel = Kernel(taps)
+        self._past: Floats | None = None
+
+    def push(self, values: Floats) -> Floats:
+        if values.shape[-1] == 0:
+            return values
+        if self._past is None:
+            self._past = np.repeat(values[..., :1], len(self._kernel.taps) - 1, axis=-1)
+        joined = np.concatenate([self._past, values], axis=-1)
+        self._past = joined[..., values.shape[-1] :].copy()
+        return self._kernel.apply(joined)
