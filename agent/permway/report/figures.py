@@ -1,0 +1,63 @@
+"""Turns a plotly figure into JSON that is safe inside a page, without importing plotly."""
+
+import base64
+import datetime
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+# Distinct for colour-blind readers too (Okabe and Ito).
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280", "#000000")
+_AXIS = {"gridcolor": "#e8ebef", "zerolinecolor": "#c5ccd6", "linecolor": "#c5ccd6", "automargin": True}
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2530"},
+        "colorway": COLOURS,
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "margin": {"l": 64, "r": 24, "t": 48, "b": 48},
+        "hoverlabel": {"namelength": -1},
+    }
+}
+_TYPED_ARRAYS = {"f4", "f8", "i1", "i2", "i4", "u1", "u2", "u4"}
+_TEMPLATE_TAG = re.compile(r"&lt;(/?(?:br|b|extra)>)")
+
+
+def figure_json(figure: Any) -> str:
+    """A `{"data": ..., "layout": ...}` mapping or a plotly Figure, in the house style.
+
+    Plotly reads its labels as HTML, so every string is escaped. A newline breaks the line; a hover or text
+    template may also use `<br>`, `<b>` and `<extra>`.
+    """
+    parts = figure if isinstance(figure, Mapping) else figure.to_plotly_json()
+    layout = {"height": 420, **parts.get("layout", {}), "template": _TEMPLATE}
+    return script_json(_plain({"data": parts.get("data", []), "layout": layout}))
+
+
+def script_json(value: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def _plain(value: Any, key: str = "") -> Any:
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str):
+        text = value.replace("&", "&amp;").replace("<", "&lt;").replace("\n", "<br>")
+        return _TEMPLATE_TAG.sub(r"<\1", text) if key.endswith("template") else text
+    if isinstance(value, Mapping):
+        return {name: _plain(item, name) for name, item in value.items()}
+    if isinstance(value, datetime.date):
+        return value.isoformat() if value == value else None  # pandas' NaT is a date
+    if not hasattr(value, "__array__"):
+        return [_plain(item, key) for item in value]
+    array = np.asarray(value)
+    if array.ndim == 1 and (code := array.dtype.str[1:]) in _TYPED_ARRAYS:
+        return {"dtype": code, "bdata": base64.b64encode(array.astype(f"<{code}").tobytes()).decode()}
+    return _plain((array.astype("datetime64[ms]") if array.dtype.kind == "M" else array).tolist(), key)

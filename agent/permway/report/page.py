@@ -1,0 +1,174 @@
+"""One HTML page that opens offline, built from headings, text, tables and plotly figures.
+
+Every string given to a `Page` is shown as text, never read as HTML.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from importlib.util import find_spec
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Literal
+
+from permway import __version__
+from permway.report.figures import figure_json
+
+Tone = Literal["plain", "good", "alert", "intervention", "immediate"]
+
+_HERE = Path(__file__).parent
+# The page may fetch nothing, whatever a figure asks for.
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
+    "style-src 'unsafe-inline'; img-src data: blob:"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Badge:
+    """A table cell or a headline figure that carries a colour."""
+
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class Zoom:
+    """A table cell that, when clicked, shows a range of the x axis of a named figure."""
+
+    text: str
+    figure: str
+    start: float
+    end: float
+
+
+class Page:
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self._title = escape(title)
+        self._subtitle = escape(subtitle)
+        self._links: list[str] = []
+        self._parts: list[str] = []
+        self._figures = 0
+
+    def heading(self, text: str) -> None:
+        """Start a section, which the bar at the top links to."""
+        anchor = f"section-{len(self._links)}"
+        self._links.append(f'<a href="#{anchor}">{escape(text)}</a>')
+        self._parts.append(f'<h2 id="{anchor}">{escape(text)}</h2>')
+
+    def subheading(self, text: str) -> None:
+        self._parts.append(f"<h3>{escape(text)}</h3>")
+
+    def text(self, text: str) -> None:
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def note(self, text: str) -> None:
+        """A caveat that the reader must not miss."""
+        self._parts.append(f'<p class="note">{escape(text)}</p>')
+
+    def bullets(self, items: Iterable[str]) -> None:
+        self._parts.append("<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>")
+
+    def facts(self, facts: Mapping[str, object]) -> None:
+        """Headline figures, by label."""
+        tiles = []
+        for label, value in facts.items():
+            badge = value if isinstance(value, Badge) else Badge(_format(value, None))
+            tiles.append(
+                f'<div class="{badge.tone}"><dt>{escape(label)}</dt><dd>{escape(badge.text)}</dd></div>'
+            )
+        self._parts.append(f'<dl class="facts">{"".join(tiles)}</dl>')
+
+    def table(
+        self,
+        columns: Iterable[str],
+        rows: Iterable[Sequence[object]],
+        formats: Mapping[str, str] | None = None,
+        empty: str = "None.",
+    ) -> None:
+        """A table that sorts on a click. `formats` has a format spec by column; None and NaN show a dash."""
+        names, listed = [str(name) for name in columns], list(rows)
+        if not listed:
+            self.text(empty)
+            return
+        specs = [(formats or {}).get(name) for name in names]
+        styles = [
+            ' class="number"' if any(_is_number(row[index]) for row in listed) else ""
+            for index in range(len(names))
+        ]
+        head = "".join(f"<th{style}>{escape(name)}</th>" for name, style in zip(names, styles, strict=True))
+        body = "".join(
+            "<tr>"
+            + "".join(
+                f"<td{style}>{_cell(value, spec)}</td>"
+                for value, spec, style in zip(row, specs, styles, strict=True)
+            )
+            + "</tr>"
+            for row in listed
+        )
+        self._parts.append(
+            f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+        )
+
+    def figure(self, figure: Any, caption: str = "", name: str = "") -> None:
+        """A plotly Figure, or its plain `{"data": [...], "layout": {...}}` form. `name` is for `Zoom`."""
+        self._figures += 1
+        self._parts.append(
+            f'<figure><div class="plot" data-name="{escape(name)}"></div>'
+            f'<script type="application/json">{figure_json(figure)}</script>'
+            + (f"<figcaption>{escape(caption)}</figcaption>" if caption else "")
+            + "</figure>"
+        )
+
+    def write(self, path: Path) -> None:
+        body = "\n".join(self._parts)
+        document = f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{self._title}</title><link rel="icon" href="data:,">
+<style>{(_HERE / "page.css").read_text(encoding="utf-8")}</style></head>
+<body><header><h1>{self._title}</h1><p>{self._subtitle}</p></header>
+<nav>{"".join(self._links)}</nav>
+<main>{body}</main>
+<footer>permway {__version__}. Advisory results: not a safety system.</footer>
+"""
+        with path.open("wb") as file:
+            # A file name need not be valid text.
+            file.write(document.encode(errors="replace"))
+            for script in (*([_plotly_script()] if self._figures else []), _HERE / "page.js"):
+                file.writelines((b"<script>", script.read_bytes(), b"</script>\n"))
+            file.write(b"</body></html>\n")
+
+
+def _plotly_script() -> Path:
+    # Found without importing plotly, which would take longer than the rest of the page.
+    spec = find_spec("plotly")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+
+
+def _format(value: object, spec: str | None) -> str:
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return "–"
+    if not _is_number(value):
+        return str(value)
+    if spec is None and isinstance(value, Real):
+        spec = ",.0f" if isinstance(value, Integral) or abs(float(value)) >= 1000 else ".4g"
+    return format(value, spec or "")
+
+
+def _cell(value: object, spec: str | None) -> str:
+    if isinstance(value, Badge):
+        return f'<span class="badge {value.tone}">{escape(value.text)}</span>'
+    if isinstance(value, Zoom):
+        return (
+            f'<button data-figure="{escape(value.figure)}" data-start="{value.start:.2f}" '
+            f'data-end="{value.end:.2f}">{escape(value.text)}</button>'
+        )
+    return escape(_format(value, spec))
