@@ -1,0 +1,94 @@
+"""The SQLite file: its layout and format version, its lock, and telling damage from other failures."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from permway.errors import InputError
+
+FORMAT = 1
+FILE_NAME = "permway.db"
+_LAYOUT = f"""
+BEGIN;
+CREATE TABLE records (shelf TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (shelf, key));
+CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL);
+CREATE TABLE dropped (what TEXT PRIMARY KEY, count INTEGER NOT NULL);
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, seq INTEGER NOT NULL, topic TEXT NOT NULL,
+    priority INTEGER NOT NULL, delivered INTEGER NOT NULL, size INTEGER NOT NULL, payload BLOB NOT NULL,
+    UNIQUE (stream, seq)
+);
+CREATE INDEX queue ON messages (delivered, priority, id, size);
+CREATE TABLE profile (
+    id INTEGER PRIMARY KEY, track TEXT NOT NULL, pass TEXT NOT NULL, dated INTEGER NOT NULL,
+    low_m REAL NOT NULL, high_m REAL NOT NULL, size INTEGER NOT NULL, rows BLOB NOT NULL
+);
+CREATE INDEX stretches ON profile (track, low_m, high_m, pass, size);
+INSERT INTO facts VALUES ('stream', lower(hex(randomblob(8)))), ('issued_seq', 0);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class DamagedStoreError(InputError):
+    pass
+
+
+class StoreInUseError(InputError):
+    pass
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into one line that names the file."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        if is_damage(error):
+            raise DamagedStoreError(f"{path}: the store is damaged ({error})") from error
+        raise InputError(f"{path}: {error}") from error
+
+
+def take_lock(folder: Path) -> sqlite3.Connection:
+    """Be the folder's only writer until the result is closed, or the process dies."""
+    lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        lock.close()
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise StoreInUseError(f"{folder}: another permway is using this state folder") from error
+        raise
+    return lock
+
+
+def connect(path: Path | None, *, read_only: bool = False) -> sqlite3.Connection:
+    """Open the file, laying it out if it is new. Without a path, the database lives in memory."""
+    address = f"{path.resolve().as_uri()}?mode={'ro' if read_only else 'rwc'}" if path else ":memory:"
+    database = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+    try:
+        (found,) = database.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise InputError(
+                f"{path}: the store has format {found}, and this permway reads {FORMAT}: upgrade it"
+            )
+        if found < FORMAT and (read_only or database.execute("SELECT 1 FROM sqlite_master").fetchone()):
+            raise DamagedStoreError(f"{path}: not a permway store")
+        if not read_only:
+            if found < FORMAT:
+                # Dropped messages give their space back to the recorder.
+                database.execute("PRAGMA auto_vacuum = FULL")
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA journal_size_limit = 4194304")
+            if found < FORMAT:
+                database.executescript(_LAYOUT)
+    except BaseException:
+        database.close()
+        raise
+    return database

@@ -1,0 +1,86 @@
+"""The profile of recent passes, kept so that any stretch of it can be sent later."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from permway.measurement import CELL_M
+from permway.records import ProfileStretch
+from permway.samples import Floats
+from permway.store.ledger import Ledger, oldest_filling
+
+LEVEL_COLUMNS = ("d1_left_mm", "d1_right_mm", "d1_mm", "d2_left_mm", "d2_right_mm")
+_ROW = np.dtype([("cell", "<i4"), ("time_s", "<f8"), *((name, "<f4") for name in LEVEL_COLUMNS)])
+_OVERLAPPING = "FROM profile WHERE track = ? AND low_m <= ? AND high_m >= ?"
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """Rows of one pass towards rising chainage, `CELL_M` apart. NaN is not measured."""
+
+    start_m: float
+    time_s: float
+    dated: bool
+    columns: dict[str, Floats]
+
+
+class RecentProfile:
+    def __init__(self, database: sqlite3.Connection, ledger: Ledger) -> None:
+        self._database = database
+        self._ledger = ledger
+
+    def add(self, pass_name: str, stretches: Sequence[ProfileStretch], *, dated: bool) -> None:
+        """Keep consecutive stretches of one pass."""
+
+        def joined(name: str) -> Floats:
+            return np.concatenate([stretch.columns[name] for stretch in stretches])
+
+        chainage_m = joined("chainage_m")
+        rows = np.empty(len(chainage_m), _ROW)
+        rows["cell"] = np.rint(chainage_m / CELL_M)
+        for name in ("time_s", *LEVEL_COLUMNS):
+            rows[name] = joined(name)
+        ends_m = float(chainage_m.min()), float(chainage_m.max())
+        self._database.execute(
+            "INSERT INTO profile VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            (stretches[0].track, pass_name, dated, *ends_m, rows.nbytes, rows.tobytes()),
+        )
+
+    def excerpt(
+        self, track: str, start_m: float, end_m: float, pass_name: str | None = None
+    ) -> Excerpt | None:
+        """What one pass has of a stretch. By default it is the latest that reached the middle, or else any part."""
+        middle_m = (start_m + end_m) / 2
+        if pass_name is None:
+            query = f"SELECT pass {_OVERLAPPING} ORDER BY ? BETWEEN low_m - 1 AND high_m + 1 DESC, id DESC LIMIT 1"
+            (pass_name,) = self._database.execute(query, (track, end_m, start_m, middle_m)).fetchone() or (
+                None,
+            )
+        query = f"SELECT dated, rows {_OVERLAPPING} AND pass = ? ORDER BY id"
+        found = self._database.execute(query, (track, end_m, start_m, pass_name)).fetchall()
+        rows = np.frombuffer(b"".join(data for _, data in found), _ROW)
+        rows = rows[(rows["cell"] * CELL_M >= start_m) & (rows["cell"] * CELL_M <= end_m)]
+        if not len(rows):
+            return None
+        first_cell = int(rows["cell"].min())
+        columns: dict[str, Floats] = {}
+        for name in LEVEL_COLUMNS:
+            columns[name] = np.full(int(rows["cell"].max()) - first_cell + 1, np.nan)
+            columns[name][rows["cell"] - first_cell] = rows[name]
+        times_s = rows["time_s"][np.isfinite(rows["time_s"])]
+        time_s = float(times_s[len(times_s) // 2]) if len(times_s) else 0.0
+        return Excerpt(first_cell * CELL_M, time_s, bool(found[-1][0]), columns)
+
+    def size_bytes(self) -> int:
+        return int(self._database.execute("SELECT total(size) FROM profile").fetchone()[0])
+
+    def drop(self, wanted_bytes: int) -> int:
+        """Drop and count the oldest stretches. Returns the bytes freed."""
+        ids, freed_bytes = oldest_filling(
+            self._database.execute("SELECT id, size FROM profile ORDER BY id"), wanted_bytes
+        )
+        self._database.executemany("DELETE FROM profile WHERE id = ?", ids)
+        self._ledger.count_drop("recent_profile", len(ids))
+        return freed_bytes

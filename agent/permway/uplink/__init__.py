@@ -1,0 +1,1 @@
+"""MQTT: the messages, and the connection that carries them."""

@@ -1,0 +1,284 @@
+"""Every MQTT topic and payload. This is a public API: docs/mqtt.md describes it.
+
+Readers ignore fields that they do not know, so adding one needs no new `schema`.
+"""
+
+import math
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import msgpack
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
+
+from permway import __version__
+from permway.records import (
+    UNMAPPED_TRACK,
+    AlertEvent,
+    Comfort,
+    Event,
+    Finding,
+    Place,
+    Placement,
+    RideSection,
+    SegmentResult,
+    SegmentState,
+    Severity,
+    Source,
+)
+
+MAX_PAYLOAD_BYTES = 1_000_000
+MAX_STRETCH_M = 2_000.0
+TOPIC_ROOT = "permway"
+
+Seq = Annotated[int, Field(ge=0, lt=2**63)]
+Name = Annotated[str, Field(min_length=1, max_length=500)]
+Utc = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+
+class Topic(StrEnum):
+    ALERTS = "alerts"
+    SEGMENTS = "segments"
+    PROFILES = "profiles"
+    STATUS = "status"
+    REQUESTS = "requests"
+    REPLIES = "replies"
+
+    def of(self, vehicle: str) -> str:
+        """The full topic. Give "+" to subscribe to a whole fleet."""
+        return f"{TOPIC_ROOT}/{vehicle}/{self}"
+
+
+def split_topic(topic: str) -> tuple[str, Topic]:
+    """The vehicle and the kind of a full topic. ValueError if it is not one of ours."""
+    match topic.split("/"):
+        case [root, vehicle, kind] if root == TOPIC_ROOT:
+            return vehicle, Topic(kind)
+    raise ValueError(f"{topic!r} is not a permway topic")
+
+
+def utc(time_s: float) -> datetime:
+    return datetime.fromtimestamp(round(time_s, 3), UTC)
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, serialize_by_alias=True)
+
+
+class Versions(_Model):
+    """What produced a result. `config` and `route` are short hashes of their content."""
+
+    software: str = __version__
+    config: str | None = None
+    route: str | None = None
+
+
+class Message(_Model):
+    topic: ClassVar[Topic]
+    # msgpack, where the others are JSON.
+    packed: ClassVar[bool] = False
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+
+    def encode(self) -> bytes:
+        if self.packed:
+            return bytes(msgpack.packb(self.model_dump(), use_single_float=self.topic is Topic.PROFILES))
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def decode(cls, payload: bytes) -> Self:
+        """ValueError if the payload is too long, malformed or of an unknown schema."""
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"a payload of {len(payload)} bytes is over the limit of {MAX_PAYLOAD_BYTES}")
+        if cls.packed:
+            return cls.model_validate(msgpack.unpackb(payload))
+        return cls.model_validate_json(payload)
+
+
+class Numbered(Message):
+    """A message that the outbox keeps. One `seq`, from 1, runs through all three topics of a stream.
+
+    The outbox fills in `stream` and `seq`. If `dated` is false, times count from an arbitrary start.
+    """
+
+    vehicle: Name
+    stream: Name = "unnumbered"
+    seq: Seq = 0
+    dated: bool = True
+    commissioning: bool = False
+    versions: Versions | None = None
+
+    def numbered(self, stream: str, seq: int) -> Self:
+        return self.model_copy(update={"stream": stream, "seq": seq})
+
+
+class Alert(Numbered):
+    """An alert event, flat: `records.Finding` and its `Place` side by side. `time` is the event's."""
+
+    topic = Topic.ALERTS
+
+    id: Name
+    event: Event
+    time: Utc
+    kind: Name
+    severity: Severity
+    track: Name
+    chainage_m: FiniteFloat | None
+    value: FiniteFloat | None
+    limit: FiniteFloat | None
+    unit: str
+    found_time: Utc | None = None
+    placement: Placement | None = None
+    position_error_m: FiniteFloat | None = None
+    lat: FiniteFloat | None = None
+    lon: FiniteFloat | None = None
+    post: str | None = None
+    post_offset_m: FiniteFloat | None = None
+    asset: str | None = None
+    line_speed_kmh: FiniteFloat | None = None
+    line_speed_assumed: bool = True
+    source: Source | None = None
+    rail: str | None = None
+    length_m: FiniteFloat | None = None
+    subject: str | None = None
+    detail: str | None = None
+
+    @classmethod
+    def from_event(cls, event: AlertEvent, **header: Any) -> Self:
+        """`header` holds the fields of `Numbered`, at least `vehicle`."""
+        flat = asdict(event.finding)
+        flat |= flat.pop("place") or {"track": UNMAPPED_TRACK, "chainage_m": None}
+        flat["found_time"] = utc(flat.pop("time_s"))
+        flat = {name: _tidy(name, value) for name, value in flat.items()}
+        return cls(id=event.id, event=event.event, time=utc(event.time_s), **flat, **header)
+
+    def to_event(self) -> AlertEvent:
+        """The record again. Its place is None if the message has no chainage."""
+        flat = dict(self) | {
+            "time_s": (self.found_time or self.time).timestamp(),
+            "placement": self.placement or ("unmapped" if self.track == UNMAPPED_TRACK else "mapped"),
+            "line_speed_kmh": self.line_speed_kmh or 160.0,
+        }
+        flat["place"] = None if self.chainage_m is None else Place(**_pick(flat, Place))
+        finding = Finding(**_pick(flat, Finding))
+        return AlertEvent(id=self.id, event=self.event, time_s=self.time.timestamp(), finding=finding)
+
+
+def _tidy(name: str, value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    return round(value, 7 if name in ("lat", "lon") else 3) if math.isfinite(value) else None
+
+
+def _pick(flat: dict[str, Any], record: type[Place | Finding]) -> dict[str, Any]:
+    return {field.name: flat[field.name] for field in fields(record) if field.name in flat}
+
+
+class Batch(Numbered):
+    """The results of a few seconds of running."""
+
+    topic = Topic.SEGMENTS
+    packed = True
+
+    segments: list[SegmentResult] = Field(default_factory=list)
+    states: list[SegmentState] = Field(default_factory=list)
+    ride: list[RideSection] = Field(default_factory=list)
+    comfort: list[Comfort] = Field(default_factory=list)
+
+
+class Trace(Numbered):
+    """The profile of one pass, for an alert or a request. Row n lies at `start_m + n * step_m`.
+
+    `columns` holds `d1_left_mm`, `d1_right_mm`, `d1_mm`, `d2_left_mm` and `d2_right_mm`; None is not measured.
+    """
+
+    topic = Topic.PROFILES
+    packed = True
+
+    alert_id: str | None = None
+    request_id: str | None = None
+    track: Name
+    time: str  # ISO 8601, of the middle row
+    start_m: FiniteFloat
+    step_m: FiniteFloat
+    columns: dict[str, list[float | None]]
+
+
+class VehicleStatus(Message):
+    """Retained. The last will is one of these with `online` false and no figures.
+
+    `first_seq` to `last_seq` can be resent; both are None if nothing can. `issued_seq` is the highest number
+    given out. `sensors` maps a channel to "ok" or the kind of its open alert.
+    """
+
+    topic = Topic.STATUS
+
+    vehicle: Name
+    online: bool
+    stream: str | None = None
+    time: Utc | None = None
+    health: Literal["ok", "degraded", "offline"] = "offline"
+    problems: list[str] = Field(default_factory=list)
+    sensors: dict[str, str] = Field(default_factory=dict)
+    backlog: Seq | None = None
+    first_seq: Seq | None = None
+    last_seq: Seq | None = None
+    issued_seq: Seq | None = None
+    dropped: dict[str, int] = Field(default_factory=dict)
+    commissioning: bool = False
+    versions: Versions | None = None
+
+
+class Resend(_Model):
+    """Asks for `first_seq` to `last_seq`, inclusive."""
+
+    stream: Name
+    first_seq: Seq
+    last_seq: Seq
+
+
+class Stretch(_Model):
+    """Asks for the latest pass over some track, at most `MAX_STRETCH_M` long."""
+
+    track: Name
+    start_m: Annotated[float, Field(ge=-1e8, le=1e8)]
+    end_m: Annotated[float, Field(ge=-1e8, le=1e8)]
+
+
+class Request(Message):
+    """From the centre. Set one of `resend` and `stretch`."""
+
+    topic = Topic.REQUESTS
+
+    request_id: Name
+    resend: Resend | None = None
+    stretch: Stretch | None = None
+
+
+class Reply(Message):
+    """`queued` messages follow on their own topics. `gone` lists inclusive ranges of `stream` lost for good."""
+
+    topic = Topic.REPLIES
+
+    vehicle: Name
+    request_id: str | None = None
+    stream: str | None = None
+    queued: int = 0
+    gone: list[tuple[Seq, Seq]] = Field(default_factory=list)
+    error: str | None = None
+
+
+MESSAGE_TYPES: dict[Topic, type[Message]] = {
+    kind.topic: kind for kind in (Alert, Batch, Trace, VehicleStatus, Request, Reply)
+}
+
+
+def decode(topic: str, payload: bytes) -> Message:
+    """Any message. ValueError if it is malformed, or names a vehicle other than its topic's."""
+    vehicle, kind = split_topic(topic)
+    message = MESSAGE_TYPES[kind].decode(payload)
+    # Brokers authorise topics, so the topic is what shows who sent it.
+    if getattr(message, "vehicle", vehicle) != vehicle:
+        raise ValueError(f"a message on {topic} names another vehicle")
+    return message
