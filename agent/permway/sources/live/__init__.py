@@ -1,0 +1,38 @@
+"""The configured sources as one stream of blocks."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+from permway.config.sources import ReplaySource, SourceConfig
+from permway.errors import InputError
+from permway.samples import Block
+from permway.sources.live.status import SourceHealth
+
+__all__ = ["LiveSources", "SourceHealth", "open_sources"]
+
+
+class LiveSources(Protocol):
+    channels: frozenset[str]
+
+    def blocks(self) -> AsyncIterator[Block]:
+        """About 20 blocks a second, also while every device is silent. It ends only when a replay does."""
+
+    def health(self) -> list[SourceHealth]: ...
+
+
+@asynccontextmanager
+async def open_sources(configs: Sequence[SourceConfig]) -> AsyncIterator[LiveSources]:
+    """A bad log or DBC file raises `InputError`. An absent device does not: it is tried until it appears."""
+    if not configs:
+        raise InputError("the configuration has no [[sources]]")
+    if isinstance(configs[0], ReplaySource):
+        # Imported here, so that a train's agent does not carry the log readers in memory.
+        from permway.sources.live.replaying import Replay
+
+        yield Replay(configs[0])
+        return
+    from permway.sources.live.devices import Devices
+
+    with Devices([config for config in configs if not isinstance(config, ReplaySource)]) as devices:
+        yield devices
