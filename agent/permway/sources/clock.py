@@ -11,22 +11,24 @@ import numpy as np
 
 from permway.samples import Floats, Ints
 
-# The line is fitted to the promptest sample of each slice, over a minute by default.
-SLICE_TOLERANCES = 5
+# The line is fitted to the promptest sample of each slice, over a minute.
+SLICE_S = 0.25
 WINDOW_SLICES = 240
-# Samples that stay late for this long were preceded by a loss, not held up on the way.
-HOLD_SLICES = 4
+SETTLE_S = 2.0
+# Samples that stay later than the tolerance for the whole hold came after a loss; they were not just held up.
+TOLERANCE_S = 0.05
+HOLD_S = 1.0
 # The level goes with the square of the sample interval, so steering changes it by 0.2 % at most.
 MAX_SLEW = 1e-3
-STEERING_SLICES = 20
+STEERING_S = 5.0
 
 
 class SampleClock:
-    """Times for the samples of one sensor clock. The first `settle_s`, and late samples, are held back.
+    """Times for the samples of one sensor clock. The first two seconds, and late samples, are held back.
 
-    `rate_hz` is believed as far as the arrivals allow. `tolerance_s` must exceed the resolution of the
-    arrival times. With `exact_arrivals`, as from a CAN controller, a missing sample is found without a
-    counter. `counts` holds `lost_samples`, `dropped_samples` and `clock_restarts`.
+    `rate_hz` is believed as far as the arrivals allow. With `exact_arrivals`, as from a CAN controller, a
+    single missing sample is found without a counter. `counts` holds `lost_samples`, `dropped_samples` and
+    `clock_restarts`.
     """
 
     def __init__(
@@ -34,16 +36,11 @@ class SampleClock:
         rate_hz: float | None = None,
         *,
         counter_modulus: int = 2**32,
-        tolerance_s: float = 0.05,
-        settle_s: float = 2.0,
         exact_arrivals: bool = False,
         counts: Counter[str] | None = None,
     ) -> None:
         self.counts = Counter[str]() if counts is None else counts
         self._modulus = counter_modulus
-        self._tolerance_s = tolerance_s
-        self._slice_s = SLICE_TOLERANCES * tolerance_s
-        self._settle_s = max(settle_s, 4 * self._slice_s)
         self._exact_arrivals = exact_arrivals
         self._irregular_share = 0.0
         self._believed_period_s = 1 / rate_hz if rate_hz else None
@@ -105,7 +102,7 @@ class SampleClock:
         period_s = self._period_s or (float(np.median(intervals_s)) if len(steps) >= 100 else 0.0)
         if not period_s:
             return steps
-        # A delayed frame is followed by a short interval. On a link that has those, a long one proves nothing.
+        # A delayed frame is followed by a short interval. Where those occur, a long one proves nothing.
         periods = intervals_s / period_s
         hurried = int((periods[0 if self._last_arrival_s else 1 :] < 0.6).sum())
         weight = min(1.0, len(steps) / 2000)
@@ -121,12 +118,12 @@ class SampleClock:
                 break
             assert self._anchor is not None
             anchor_index, anchor_s = self._anchor
-            count = self._count_within(HOLD_SLICES * self._slice_s)
+            count = self._count_within(HOLD_S)
             time_s = anchor_s + (self._index[:count] - anchor_index) * self._step_s
             delay_s = self._arrival_s[:count] - time_s
-            early = delay_s < -self._tolerance_s
+            early = delay_s < -TOLERANCE_S
             broken = bool(early.any())
-            prompt = np.flatnonzero(delay_s[: early.argmax() if broken else count] <= self._tolerance_s)
+            prompt = np.flatnonzero(delay_s[: early.argmax() if broken else count] <= TOLERANCE_S)
             if len(prompt):
                 count = int(prompt[-1]) + 1
             elif broken and not early[0]:
@@ -155,18 +152,18 @@ class SampleClock:
     def _lock(self, final: bool) -> bool:
         """Start a new line under the held samples. False while there are too few of them."""
         while len(self._index):
-            count = self._count_within(self._settle_s)
+            count = self._count_within(SETTLE_S)
             if count == len(self._index) and not final:
                 return False
             index, arrival_s = self._index[:count] - self._index[0], self._arrival_s[:count]
-            period_s = _first_period_s(index, arrival_s, self._slice_s, self._believed_period_s)
+            period_s = _first_period_s(index, arrival_s, self._believed_period_s)
             if period_s is None:
                 self.counts["dropped_samples"] += count
                 self._discard(count)
                 continue
             # Only the opening samples place the line: a later break is then found like any other.
-            opening = self._count_within(2 * self._slice_s)
-            jumps = np.flatnonzero(np.diff(index[:opening]) * period_s > 2 * self._slice_s)
+            opening = self._count_within(2 * SLICE_S)
+            jumps = np.flatnonzero(np.diff(index[:opening]) * period_s > 2 * SLICE_S)
             opening = int(jumps[0]) + 1 if len(jumps) else opening
             start_s = float((arrival_s[:opening] - index[:opening] * period_s).min())
             self._anchor = (int(self._index[0]), start_s)
@@ -196,7 +193,7 @@ class SampleClock:
         if len(self._points) >= 8:
             self._steer(last_index, last_s)
         self._points.append((index, arrival_s))
-        self._slice_end_s = arrival_s + self._slice_s
+        self._slice_end_s = arrival_s + SLICE_S
 
     def _steer(self, last_index: int, last_s: float) -> None:
         index, arrival_s = (np.array(self._points) - (last_index, last_s)).T
@@ -204,7 +201,7 @@ class SampleClock:
         if len(self._points) >= WINDOW_SLICES // 4:
             self._believed_period_s = self._period_s
         behind_s = float((arrival_s - index * self._period_s).min())
-        slew = behind_s / (STEERING_SLICES * self._slice_s)
+        slew = behind_s / STEERING_S
         self._step_s = self._period_s * (1 + max(-MAX_SLEW, min(MAX_SLEW, slew)))
 
 
@@ -226,8 +223,8 @@ def _period_s(index: Floats, arrival_s: Floats, believed_s: float | None) -> flo
     return min(max(believed_s, slope_s - doubt_s), slope_s + doubt_s)
 
 
-def _first_period_s(index: Ints, arrival_s: Floats, slice_s: float, believed_s: float | None) -> float | None:
-    slices = ((arrival_s - arrival_s[0]) / slice_s).astype(np.int64)
+def _first_period_s(index: Ints, arrival_s: Floats, believed_s: float | None) -> float | None:
+    slices = ((arrival_s - arrival_s[0]) / SLICE_S).astype(np.int64)
     ends = np.append(np.flatnonzero(np.diff(slices)), len(slices) - 1)
     if len(ends) < 4:
         return believed_s
