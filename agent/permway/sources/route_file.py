@@ -1,0 +1,180 @@
+"""Reads a route from GeoJSON, with permway's properties or as another system exported it."""
+
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permway.errors import InputError
+from permway.position.drawing import Line, Sign, assemble
+from permway.position.earth import edges_m
+from permway.position.route import Route
+from permway.position.track import Track
+from permway.records import UNMAPPED_TRACK
+from permway.samples import Floats
+
+LARGEST_FILE_MB = 200
+LONGEST_EDGE_KM = 200
+_KMH_PER_MPH = 1.609344
+_NAME_KEYS = ("track", "id", "@id", "name")
+_DIRECTIONS = {"rising": 1, "falling": -1, "both": 0}
+_OSM_DIRECTIONS = {"forward": 1, "backward": -1}
+_SIGN_NUMBERS = ("post_km", "break_km", "line_speed_kmh")
+
+Json = dict[str, Any]
+
+
+def load_route(path: Path) -> Route:
+    if path.stat().st_size > LARGEST_FILE_MB * 1e6:
+        raise InputError(f"{path}: a route may be at most {LARGEST_FILE_MB} MB; export only the lines in use")
+    try:
+        return parse_route(json.loads(path.read_bytes()))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}: line {error.lineno}, column {error.colno}: not GeoJSON: {error.msg}"
+        ) from error
+    except (UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not GeoJSON in UTF-8: {error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def parse_route(document: Any) -> Route:
+    """A route from decoded GeoJSON: a feature collection, one feature or a bare geometry."""
+    if not isinstance(document, dict) or "type" not in document:
+        raise InputError("not GeoJSON: expected an object with a 'type'")
+    features = document.get("features") if document["type"] == "FeatureCollection" else [document]
+    if not isinstance(features, list):
+        raise InputError("'features' must be a list")
+    to_degrees = _transformer(document.get("crs"))
+    lines: list[Line] = []
+    signs: list[Sign] = []
+    for number, feature in enumerate(features, 1):
+        where = f"feature {number}"
+        try:
+            for item in _read_feature(feature, to_degrees, where):
+                lines.append(item) if isinstance(item, Line) else signs.append(item)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
+    if not lines:
+        raise InputError("the route holds no LineString; draw one for each track")
+    return assemble(lines, signs)
+
+
+def _transformer(crs: Any) -> Any:
+    """GIS programs still export projected coordinates, with the `crs` member of the 2008 specification."""
+    if crs is None:
+        return None
+    from pyproj import Transformer
+    from pyproj.exceptions import ProjError
+
+    try:
+        return Transformer.from_crs(crs["properties"]["name"], "OGC:CRS84", always_xy=True)
+    except (ProjError, KeyError, TypeError) as error:
+        raise InputError("crs: unknown coordinate system; export the route in WGS 84") from error
+
+
+def _read_feature(feature: Any, to_degrees: Any, where: str) -> Iterator[Line | Sign]:
+    if not isinstance(feature, dict):
+        raise InputError("expected an object")
+    geometry, given = feature.get("geometry", feature) or {}, feature.get("properties") or {}
+    if not isinstance(geometry, dict) or not isinstance(given, dict):
+        raise InputError("'geometry' and 'properties' must be objects")
+    properties = {
+        key.strip().lower(): value.strip() if isinstance(value, str) else value
+        for key, value in [("id", feature.get("id")), *given.items()]
+        if value is not None and str(value).strip()
+    }
+    kind, coordinates = geometry.get("type"), geometry.get("coordinates")
+    if kind == "Point":
+        yield from _sign(properties, coordinates, to_degrees, where)
+    elif kind in ("LineString", "MultiLineString") and properties.get("railway") != "platform":
+        parts = coordinates if kind == "MultiLineString" and isinstance(coordinates, list) else [coordinates]
+        for index, part in enumerate(parts):
+            yield _line(properties, _points(part, to_degrees), index == 0, where)
+
+
+def _points(coordinates: Any, to_degrees: Any) -> Floats:
+    try:
+        points = np.array([(point[0], point[1]) for point in coordinates], dtype=float).reshape(-1, 2).T
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise InputError("coordinates must be [longitude, latitude] pairs of numbers") from error
+    if to_degrees is not None:
+        points = np.array(to_degrees.transform(*points))
+    for index in np.flatnonzero(~((np.abs(points[0]) <= 180) & (np.abs(points[1]) <= 89)))[:1]:
+        raise InputError(
+            f"point {index + 1}, {coordinates[index]}, is not a longitude and latitude in degrees; "
+            "export the route in WGS 84"
+        )
+    return points
+
+
+def _line(properties: Json, points: Floats, is_first_part: bool, where: str) -> Line:
+    edge_m = np.hypot(*edges_m(*points))
+    if not np.any(edge_m > 1e-3):
+        raise InputError("a line needs at least two different points")
+    if edge_m.max() > LONGEST_EDGE_KM * 1000:
+        raise InputError(
+            f"point {edge_m.argmax() + 2} is {edge_m.max() / 1000:.0f} km from the one before it"
+        )
+    lon, lat = points[:, np.concatenate([[True], edge_m > 1e-3])]
+    # A name made from the ground stays with its line when the export's order changes.
+    unnamed = f"line-{zlib.crc32(np.round(points, 6).tobytes()):08x}"
+    name = next((str(properties[key]) for key in _NAME_KEYS if key in properties), unnamed)
+    if name == UNMAPPED_TRACK:
+        raise InputError(f"the track name '{name}' is kept for travel off the map")
+    start_m = _number(properties, "start_m") if is_first_part else None
+    speed_kmh = _number(properties, "line_speed_kmh") or _osm_speed_kmh(properties)
+    track = Track(name, lon, lat, [(0.0, start_m or 0.0)], [(0.0, speed_kmh)], running=_running(properties))
+    return Line(track, start_m is not None, where)
+
+
+def _running(properties: Json) -> int:
+    stated = properties.get("running_direction")
+    if stated is None:
+        return _OSM_DIRECTIONS.get(str(properties.get("railway:preferred_direction")), 0)
+    if str(stated).lower() not in _DIRECTIONS:
+        raise InputError(f"running_direction is {stated!r}; choose from {', '.join(_DIRECTIONS)}")
+    return _DIRECTIONS[stated.lower()]
+
+
+def _osm_speed_kmh(properties: Json) -> float | None:
+    match = re.fullmatch(r"([1-9]\d{0,2})\s*(mph)?", str(properties.get("maxspeed")))
+    return float(match[1]) * (_KMH_PER_MPH if match[2] else 1) if match else None
+
+
+def _sign(properties: Json, coordinates: Any, to_degrees: Any, where: str) -> Iterator[Sign]:
+    post_km, break_km, speed_kmh = (_number(properties, key) for key in _SIGN_NUMBERS)
+    asset, track = (str(properties[key]) if key in properties else None for key in ("asset", "track"))
+    milestone = properties.get("railway:position") if properties.get("railway") == "milestone" else None
+    if any(value is not None for value in (post_km, break_km, speed_kmh, asset, milestone)):
+        lon, lat = _points([coordinates], to_degrees)[:, 0].tolist()
+        yield Sign(
+            lon=lon,
+            lat=lat,
+            where=where,
+            track=track,
+            post_km=post_km,
+            break_km=break_km,
+            line_speed_kmh=speed_kmh,
+            asset=asset,
+            label=None if milestone is None else str(milestone),
+        )
+
+
+def _number(properties: Json, key: str) -> float | None:
+    if key not in properties:
+        return None
+    try:
+        value = float(str(properties[key]))
+    except ValueError:
+        value = math.nan
+    low, high = (1, 600) if key == "line_speed_kmh" else (-1e7, 1e7)
+    if not low <= value <= high:
+        raise InputError(f"{key} is {properties[key]!r}; expected a number from {low:.0f} to {high:.0f}")
+    return value
