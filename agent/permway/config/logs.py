@@ -1,7 +1,87 @@
-"""How a log is read."""
+"""How a log or a table is read."""
 
-from permway.config.section import Section
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from permway.config.section import ConfigPath, Section
+from permway.samples import CHANNEL_UNITS, KMH_PER_MPS
+
+MAX_SPEED_MPS = 600 / KMH_PER_MPS
+SPEED_UNITS_MPS = {"m/s": 1.0, "km/h": 1 / KMH_PER_MPS, "kmh": 1 / KMH_PER_MPS, "mph": 0.44704}
 
 
-class LogOptions(Section):
-    pass
+def _speed_mps(value: Any) -> float:
+    found = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(\S+)", str(value).strip().lower())
+    if not found or found[2] not in SPEED_UNITS_MPS:
+        raise ValueError(f"'{value}' is not a speed with its unit, such as 30km/h, 20mph or 8m/s")
+    speed_mps = float(found[1].replace(",", ".")) * SPEED_UNITS_MPS[found[2]]
+    if not 0 < speed_mps <= MAX_SPEED_MPS:
+        raise ValueError(f"'{value}' is not between 0 and 600 km/h")
+    return speed_mps
+
+
+class TextOptions(Section):
+    """What a file may leave open. Each is found from the file unless given."""
+
+    separator: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    # Of times that name no zone.
+    timezone: str = "UTC"
+    encoding: str | None = None
+    sheet: str | None = None
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _named_separator(cls, name: Any) -> Any:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(str(name), name)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        from zoneinfo import ZoneInfo
+
+        try:
+            return name if name == "UTC" else ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"'{name}' is not a time zone such as Europe/Stockholm") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "ascii")
+        except LookupError:
+            raise ValueError(f"'{name}' is not an encoding such as utf-8 or cp1250") from None
+        return name
+
+
+class LogOptions(TextOptions):
+    # Channel to column. A leading minus reverses the column; an empty name leaves the channel out.
+    map: dict[str, str] = Field(default_factory=dict)
+    # Channel to unit, in place of the header's. "raw" takes the values as they are.
+    units: dict[str, str] = Field(default_factory=dict)
+    # In Hz, for a log without times.
+    rate: float | None = Field(None, gt=0, le=200_000)
+    # Written with its unit, and held in m/s.
+    speed: Annotated[float, BeforeValidator(_speed_mps)] | None = None
+    # The date and time at which an undated log's clock read zero.
+    start: datetime | None = None
+    dbc: tuple[ConfigPath, ...] = ()
+    position: ConfigPath | None = None
+
+    @field_validator("dbc", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("map", "units")
+    @classmethod
+    def _known_channels(cls, table: dict[str, str]) -> dict[str, str]:
+        known = ("time", *CHANNEL_UNITS)
+        for name in table.keys() - set(known):
+            raise ValueError(f"'{name}' is not a channel; choose from {', '.join(known)}")
+        return table

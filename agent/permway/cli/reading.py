@@ -1,0 +1,104 @@
+"""The options that say how logs and tables are read, shared by every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from permway.errors import InputError
+
+if TYPE_CHECKING:
+    from permway.config.logs import LogOptions, TextOptions
+
+Flags = Mapping[str, Any]
+Command = Callable[..., None]
+Options = TypeVar("Options", bound="TextOptions")
+
+# Field of the options: type, flag, placeholder and help.
+_TEXT = {
+    "separator": (str, "--separator", "CHAR", "Between columns: a character, 'tab' or 'space'."),
+    "decimal": (str, "--decimal", ".|,", "The decimal mark, where 1,234 could be read both ways."),
+    "date_order": (str, "--date-order", "dmy|mdy|ymd", "How to read a date such as 01/02/2026."),
+    "timezone": (str, "--timezone", "ZONE", "Of times that name none, e.g. Europe/Oslo. Default: UTC."),
+    "encoding": (str, "--encoding", "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
+}
+_TABLE = {**_TEXT, "sheet": (str, "--sheet", "NAME", "The sheet of an xlsx workbook.")}
+_LOG = {
+    "map": (list[str], "--map", "CHANNEL=COLUMN", "Read a channel from this column; =-COLUMN reverses it."),
+    "units": (list[str], "--unit", "CHANNEL=UNIT", "A column's unit, e.g. body_z=g or time=ms."),
+    "rate": (float, "--rate", "HZ", "The sample rate of a log without times."),
+    "speed": (str, "--speed", "SPEED", "A constant speed for a log without one, e.g. 30km/h."),
+    "start": (str, "--start", "DATETIME", "When an undated log began, e.g. 2026-03-01T08:30:00Z."),
+    "dbc": (list[Path], "--dbc", "FILE", "The DBC file that decodes a CAN log."),
+    "position": (Path, "--position", "FILE", "Positions from a separate GPX, NMEA or CSV file."),
+    **_TEXT,
+}
+
+
+def _taking(specs: Mapping[str, tuple[Any, str, str, str]]) -> Callable[[Command], Command]:
+    """Replace a command's `reading` parameter with options, and hand it those that were given."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            flags = {field: arguments.pop(f"reading_{field}") for field in specs}
+            command(**arguments, reading={k: v for k, v in flags.items() if v not in (None, [])})
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [parameter for parameter in own if parameter.name != "reading"]
+        for field, (kind, flag, placeholder, text) in specs.items():
+            annotation = Annotated[kind | None, typer.Option(flag, metavar=placeholder, help=text)]  # type: ignore[valid-type]
+            parameters.append(
+                inspect.Parameter(
+                    f"reading_{field}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+                )
+            )
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+takes_log_options = _taking(_LOG)
+takes_table_options = _taking(_TABLE)
+
+
+def log_options(flags: Flags, base: "LogOptions | None" = None) -> "LogOptions":
+    """The configuration's options with the command line's laid over them."""
+    from permway.config.logs import LogOptions
+
+    base = base or LogOptions()
+    tables = {field: getattr(base, field) | _pairs(field, flags) for field in ("map", "units")}
+    return _laid_over(base, {**flags, **tables})
+
+
+def table_options(flags: Flags) -> "TextOptions":
+    from permway.config.logs import TextOptions
+
+    return _laid_over(TextOptions(), flags)
+
+
+def _pairs(field: str, flags: Flags) -> dict[str, str]:
+    pairs = {}
+    for text in flags.get(field, ()):
+        channel, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{_LOG[field][1]} {text}: expected {_LOG[field][2]}")
+        pairs[channel.strip().lower()] = value.strip()
+    return pairs
+
+
+def _laid_over(base: Options, flags: Flags) -> Options:
+    from pydantic import ValidationError
+
+    try:
+        given = type(base).model_validate(flags)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = (_LOG | _TABLE)[str(problem["loc"][0])][1]
+        raise InputError(f"{flag}: {problem['msg'].removeprefix('Value error, ')}") from error
+    return base.model_copy(update={field: getattr(given, field) for field in flags})

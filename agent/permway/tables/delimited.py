@@ -1,0 +1,150 @@
+"""Delimited text as loggers and spreadsheets save it: its separator, heading, decimal mark and rows."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from statistics import mode
+
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.tables.files import HEAD_BYTES, ByteStream, File, find_encoding, line_chunks, read_head
+from permway.tables.layout import (
+    HEAD_ROWS,
+    MAX_COLUMNS,
+    Row,
+    find_layout,
+    is_blank,
+    is_comment,
+    is_text,
+    is_value,
+    last_rows,
+)
+from permway.tables.names import snake_case
+from permway.tables.numbers import find_decimal, is_missing
+
+_SEPARATORS = "\t;|, "
+_CLOSING_WORDS = ("total", "sum", "grand_total", "mean", "average", "count", "end")
+
+
+def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows of cells, each with the number of the line on which it ends."""
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text.replace("\t", " "))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error:
+        raise ValueError("a quotation mark is never closed") from None
+
+
+def is_closing(row: Row) -> bool:
+    """Whether a row at the end of a table is a total or a remark."""
+    filled = [cell for cell in row if cell.strip()]
+    first = snake_case(filled[0])
+    return is_text(filled[0]) and (
+        len(filled) == 1
+        or any(first.rstrip("s") == word or first.startswith(f"{word}_") for word in _CLOSING_WORDS)
+    )
+
+
+def _find_separator(text: str) -> str:
+    def merit(separator: str) -> tuple[float, bool, int]:
+        try:
+            rows = [row for _, row in islice(split_rows(text, separator), HEAD_ROWS)]
+        except ValueError:
+            return 0, False, 0
+        sample = last_rows(rows)
+        cells = [cell for row in sample for cell in row if not is_missing(cell)]
+        width = mode(map(len, sample)) if sample else 0
+        headed = any(len(row) == width and not any(map(is_value, row)) for row in rows)
+        share = sum(map(is_value, cells)) / max(len(cells), 1)
+        # Spaces also stand inside dates and names, so they must do clearly better.
+        return round(share - 0.25 * (separator == " "), 1), headed, width
+
+    present = [separator for separator in _SEPARATORS if separator in text or separator == "\t"]
+    return max(present, key=merit)
+
+
+class Delimited:
+    """A file's dialect, found from its first `head_bytes`. `known` are squeezed names to expect in it."""
+
+    def __init__(
+        self, file: File, options: TextOptions, known: Collection[str], head_bytes: int = HEAD_BYTES
+    ) -> None:
+        self.file = file
+        head = read_head(file, head_bytes)
+        self.encoding = options.encoding or find_encoding(head)
+        with ByteStream(file) as stream:
+            chunks = line_chunks(stream, self.encoding, HEAD_BYTES)
+            text = b"".join(islice(chunks, 2)).decode(errors="replace").lstrip("\ufeff")
+        if not text.strip():
+            raise InputError(f"{file}: the file is empty")
+        if "\0" in text[:4096]:
+            raise InputError(f"{file}: this is not delimited text, nor another format that can be read")
+        text = "".join(islice(io.StringIO(text, newline=""), 2 * HEAD_ROWS))
+        declared = re.match(r'"?sep=(.)', text)
+        self.separator = options.separator or (declared[1] if declared else _find_separator(text))
+        numbered = list(islice(self.split(text), HEAD_ROWS))
+        rows = [row for _, row in numbered]
+        if max(map(len, rows)) > MAX_COLUMNS:
+            raise InputError(f"{file}: more columns than the limit of {MAX_COLUMNS:,}")
+        layout = find_layout(rows, known)
+        self.columns = layout.columns
+        self.has_heading = layout.has_heading
+        self.first_rows = [row for row in rows[layout.first_row :] if not is_blank(row)]
+        if not self.first_rows:
+            raise InputError(f"{file}: there are no rows of data")
+        self.skipped_lines = numbered[layout.first_row - 1][0] if layout.first_row else 0
+        self._preamble = [[cell.strip() for cell in row] for row in rows[: layout.first_row]]
+        self._decimal = options.decimal
+
+    def split(self, text: str, lines_before: int = 0) -> Iterator[tuple[int, list[str]]]:
+        line = 0
+        try:
+            for line, row in split_rows(text, self.separator):
+                yield lines_before + line, row
+        except ValueError as error:
+            raise InputError(f"{self.file}, line {lines_before + line + 1}: {error}") from None
+
+    def rows(self, chunk: bytes, lines_before: int) -> Iterator[tuple[int, list[str]]]:
+        """The rows of data in a chunk, as wide as the heading, with their line numbers."""
+        width = len(self.columns)
+        for line, row in self.split(chunk.decode(errors="replace").replace("\ufeff", ""), lines_before):
+            # Files joined end to end repeat their heading.
+            if is_blank(row) or is_comment(row) or [cell.strip() for cell in row] in self._preamble:
+                continue
+            if not is_blank(row[width:]):
+                raise InputError(
+                    f"{self.file}, line {line}: {len(row)} cells under a heading of {width}; "
+                    "a cell that holds the separator needs quotation marks, or give --separator"
+                )
+            yield line, row[:width] + [""] * (width - len(row))
+
+    def chunks(self, stream: ByteStream, size_bytes: int) -> Iterator[bytes]:
+        """Runs of whole lines, from the first row of data."""
+        to_skip = self.skipped_lines
+        for chunk in line_chunks(stream, self.encoding, size_bytes):
+            start = 0
+            while to_skip and start < len(chunk):
+                start = chunk.find(b"\n", start) + 1 or len(chunk)
+                to_skip -= 1
+            if start < len(chunk):
+                yield chunk[start:].removeprefix(b"\xef\xbb\xbf")
+
+    def decimal(self, rows: list[list[str]], wanted: Collection[int]) -> str:
+        """The decimal mark of the wanted columns. The others are asked only if those leave it open."""
+        if self._decimal:
+            return self._decimal
+        cells = (cell for row in rows for index, cell in enumerate(row) if index in wanted)
+        mark, doubtful = find_decimal(cells, self.separator)
+        if doubtful:
+            mark, doubtful = find_decimal((cell for row in rows for cell in row), self.separator)
+        if doubtful:
+            raise InputError(
+                f"{self.file}: '{doubtful}' could have a decimal mark or a thousands separator; "
+                "give --decimal , or --decimal ."
+            )
+        return mark

@@ -1,0 +1,98 @@
+"""Finds the heading, the units and the first row of data among a table's first rows."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import zip_longest
+
+from permway.tables.dates import is_date
+from permway.tables.names import Column, is_unit
+from permway.tables.numbers import is_missing, is_number
+
+MAX_COLUMNS = 2_000
+# Titles and notes above the heading must end within this many rows.
+HEAD_ROWS = 300
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    columns: tuple[Column, ...]
+    # Index of the first row after the heading and its units.
+    first_row: int
+    has_heading: bool
+
+
+@lru_cache(maxsize=4096)
+def is_value(cell: str) -> bool:
+    return len(cell) < 64 and (is_number(cell) or is_date(cell))
+
+
+def is_text(cell: str) -> bool:
+    return not is_missing(cell) and not is_value(cell)
+
+
+def is_comment(row: Row) -> bool:
+    return row[0].lstrip().startswith(("#", "//", "%")) and sum(map(is_value, row)) * 2 < len(row)
+
+
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
+
+
+def last_rows(rows: Sequence[Row]) -> list[Row]:
+    """The rows most likely to be data."""
+    filled = [row for row in rows if not is_blank(row)]
+    return filled[max(len(filled) // 2, len(filled) - 30) :]
+
+
+def find_layout(rows: Sequence[Row], known: Collection[str]) -> Layout:
+    """The heading is the row with most `known` (squeezed) names, then with most words above numbers."""
+    sample = last_rows(rows)
+    numeric = [
+        index
+        for index, cells in enumerate(zip_longest(*sample, fillvalue=""))
+        if sum(map(is_value, cells)) > sum(map(is_text, cells))
+    ]
+
+    def count(row: Row, test: Callable[[str], bool]) -> int:
+        return sum(test(row[index]) for index in numeric if index < len(row))
+
+    def is_data(row: Row) -> bool:
+        return count(row, is_value) > count(row, is_text)
+
+    def merit(index: int) -> tuple[int, int, int]:
+        row = rows[index]
+        names = sum(any(name in known for name, _ in Column.of(cell).readings()) for cell in row)
+        words = count(row, lambda cell: is_text(cell) and not _is_unit_cell(cell))
+        # Among equals, the row nearest the data; in a table of text alone, the first full row.
+        return (names, words, index) if numeric else (names, sum(map(is_text, row)), -index)
+
+    data = [index for index, row in enumerate(rows) if is_data(row)]
+    # A few rows of a logger's preamble can pass for data, but not many in a row.
+    end = next(
+        (a for a, b in zip(data, data[9:], strict=False) if b - a == 9), data[-1] if data else len(rows)
+    )
+    candidates = [index for index in range(end) if not is_blank(rows[index]) and not is_data(rows[index])]
+    best = max(candidates, key=merit, default=None)
+    if best is None or (merit(best)[0] == 0 and count(rows[best], is_text) * 2 < len(numeric)):
+        width = max(map(len, sample), default=0)
+        return Layout(tuple(Column.of(str(n + 1)) for n in range(width)), data[0] if data else 0, False)
+
+    first = best + 1
+    units: Row = ()
+    while first < len(rows) and (is_blank(rows[first]) or not any(map(is_value, rows[first]))):
+        if any(map(_is_unit_cell, rows[first])):
+            units = rows[first]
+        elif not numeric and not is_blank(rows[first]):
+            break
+        first += 1
+    headings = [rows[best][0].lstrip("#%/ "), *rows[best][1:]]
+    columns = (Column.of(heading, unit) for heading, unit in zip_longest(headings, units, fillvalue=""))
+    return Layout(tuple(columns), first, True)
+
+
+def _is_unit_cell(cell: str) -> bool:
+    cell = cell.strip()
+    return is_unit(cell) or (cell.startswith(("[", "(")) and cell.endswith(("]", ")")))

@@ -1,0 +1,60 @@
+"""Numbers as they are written in cells."""
+
+import math
+import re
+from collections.abc import Iterable
+
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "\\n", "-", "--", "–", "—"}
+)
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER = {
+    decimal: re.compile(
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+        r"(?:[eE][+-]?\d+)?"
+    )
+    for decimal, group in (".,", ",.")
+}
+_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ")
+_TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+
+
+def _bare(cell: str) -> str:
+    """Without padding, typography, or what spreadsheets put round a number to keep it as typed."""
+    return cell.translate(_TYPOGRAPHY).strip().lstrip("='").strip('"')
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    text = _bare(cell)
+    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def parse_number(cell: str, decimal: str) -> float:
+    """NaN for an empty cell, and ValueError for one that holds no number."""
+    text = _bare(cell)
+    if _NUMBER[decimal].fullmatch(text):
+        return float(text.translate(_TO_PLAIN[decimal]))
+    if is_missing(text) or text.lower().lstrip("+-") in ("inf", "infinity"):
+        return math.nan
+    if is_number(text):
+        raise ValueError(f"'{text}' does not have the decimal mark '{decimal}' of the rest; see --decimal")
+    raise ValueError(f"'{text[:40]}' is not a number")
+
+
+def find_decimal(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
+    """The decimal mark, and a cell that could be read both ways if nothing settles it."""
+    votes = {".": 0, ",": 0}
+    doubtful = {}
+    for text in map(_bare, cells):
+        if _EITHER_WAY.fullmatch(text):
+            doubtful[text[-4]] = text
+        elif len(fits := [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]) == 1:
+            votes[fits[0]] += 1
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__), None
+    # Semicolons go with decimal commas, and there 1.234 may well be a thousand and more.
+    return ".", doubtful.get(",") or (doubtful.get(".") if separator == ";" else None)
