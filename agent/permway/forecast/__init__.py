@@ -1,0 +1,1 @@
+"""Degradation forecasts and the maintenance list made from them."""

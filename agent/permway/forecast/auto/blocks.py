@@ -1,0 +1,51 @@
+"""Histories of similar length side by side, so that one NumPy call serves a pass of thousands of segments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from permway.forecast.histories import Histories
+from permway.samples import Bools, Floats, Ints
+
+# Bounds the working memory, whatever the size of the table.
+BLOCK_CELLS = 300_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Arrays are passes by segments, with the latest pass last.
+
+    A short history is padded at the top with its first pass, marked as not `real`.
+    """
+
+    rows: Ints
+    real: Bools
+    years: Floats
+    sd_mm: Floats
+    variance: Floats
+
+    @property
+    def gaps_years(self) -> Floats:
+        return np.diff(self.years, axis=0, prepend=self.years[:1])
+
+    def columns(self, which: Ints) -> "Block":
+        return Block(*(getattr(self, field.name).take(which, axis=-1) for field in fields(self)))
+
+
+def cut_blocks(histories: Histories, gains: Floats, unstated_variances: Floats) -> Iterator[Block]:
+    """`gains` and `unstated_variances` are by source."""
+    waiting = np.argsort(-histories.counts, kind="stable")
+    while waiting.size:
+        length = histories.counts[waiting[0]]
+        rows, waiting = np.split(waiting, [max(BLOCK_CELLS // length, 1)])
+        wanted = histories.last[rows] + np.arange(1 - length, 1)[:, None]
+        passes = np.maximum(wanted, histories.first[rows])
+        source = histories.source[passes]
+        yield Block(
+            rows=rows,
+            real=wanted == passes,
+            years=histories.years[passes],
+            sd_mm=histories.sd_mm[passes] / gains[source],
+            variance=(histories.error_mm[passes] ** 2 + unstated_variances[source]) / gains[source] ** 2,
+        )

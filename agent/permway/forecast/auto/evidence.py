@@ -1,0 +1,103 @@
+"""Boils each screened history down to the few sums that every growth law needs.
+
+The level, and any wander, are filtered out of the passes and of a law's terms alike. What is left is an
+ordinary regression with three coefficients, so the passes are not needed again.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from permway.forecast.auto.blocks import Block
+from permway.forecast.auto.laws import LAWS, Clock, Shape
+from permway.forecast.auto.screening import UNKNOWN_LEVEL_VARIANCE, Screened
+from permway.samples import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Arrays are histories by laws, then by column: the three terms and the measurement.
+
+    `products` holds the weighted sums of products of the columns. `state` is each column's filtered level
+    and rate at the latest pass, and `state_variance` their (level, cross, rate) covariance.
+    """
+
+    rows: Ints
+    age_years: Floats
+    elapsed_years: Floats
+    span_years: Floats
+    products: Floats
+    log_determinant: Floats
+    state: Floats
+    state_variance: Floats
+
+    @property
+    def tamped(self) -> Floats:
+        return (self.age_years < self.elapsed_years).astype(float)
+
+    def take(self, which: Ints | slice) -> "Evidence":
+        return Evidence(*(getattr(self, field.name)[which] for field in fields(self)))
+
+
+def join(parts: list[Evidence]) -> Evidence:
+    return Evidence(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Evidence)))
+
+
+def gather(block: Block, screened: Screened, line_rate: float, line_span_years: float) -> Evidence:
+    first_years = block.years[0]
+    tamped_at = np.where(screened.step_mm < 0, block.years - block.gaps_years / 2, first_years)
+    cycle_start = np.maximum.accumulate(tamped_at, axis=0)
+    span = np.maximum(-first_years, line_span_years)
+    clock = Clock(block.years, block.years - cycle_start, block.years - first_years, span)
+    since_tamping = (cycle_start == cycle_start[-1]) & (cycle_start > first_years)
+    common = [block.years, block.years * since_tamping, block.sd_mm]
+
+    count = (len(block.rows), len(LAWS))
+    products, state = np.empty((*count, 4, 4)), np.empty((*count, 2, 4))
+    log_determinant, state_variance = np.empty(count), np.empty((*count, 3))
+    for wander in {(law.level_wander, law.rate_wander) for law in LAWS}:
+        laws = {at: law for at, law in enumerate(LAWS) if (law.level_wander, law.rate_wander) == wander}
+        shapes: list[Shape] = list(dict.fromkeys(law.shape for law in laws.values()))
+        columns = np.stack([*common, *(shape(clock) for shape in shapes)], axis=1)
+        level_wander, rate_wander = (np.array(wander) * line_rate) ** 2
+        sums, determinant, filtered, variance = _whiten(block, screened, columns, level_wander, rate_wander)
+        for at, law in laws.items():
+            used = [0, len(common) + shapes.index(law.shape), 1, 2]
+            products[:, at], state[:, at] = sums[:, used][:, :, used], filtered[:, :, used]
+            log_determinant[:, at], state_variance[:, at] = determinant, variance
+    ages = (-cycle_start[-1], -first_years, span)
+    return Evidence(block.rows, *ages, products, log_determinant, state, state_variance)
+
+
+def _whiten(
+    block: Block, screened: Screened, columns: Floats, level_wander: float, rate_wander: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """One Kalman filter over all columns (passes by columns by segments), which it overwrites."""
+    used, noise = block.real & (screened.outlier_mm == 0), block.variance * screened.noise_factor
+    freed = (screened.step_mm != 0) * UNKNOWN_LEVEL_VARIANCE
+    level, slope = columns[0].copy(), np.zeros_like(columns[0])
+    p_ll, p_ls, p_ss = np.zeros((3, len(block.rows)))
+    p_ll += UNKNOWN_LEVEL_VARIANCE
+    spread = np.empty_like(noise)
+    for at, gap in enumerate(block.gaps_years):
+        p_ll = p_ll + gap * level_wander + freed[at]
+        if rate_wander:
+            bent = rate_wander * gap
+            p_ll += gap * (2 * p_ls + gap * (p_ss + bent / 3))
+            p_ls, p_ss = p_ls + gap * (p_ss + bent / 2), p_ss + bent
+            level += gap * slope
+        spread[at] = p_ll + noise[at]
+        surprise, weight = columns[at] - level, used[at] / spread[at]
+        k_l, k_s = p_ll * weight, p_ls * weight
+        level += k_l * surprise
+        if rate_wander:
+            slope += k_s * surprise
+        p_ll, p_ls, p_ss = p_ll - k_l * p_ll, p_ls - k_l * p_ls, p_ss - k_s * p_ls
+        columns[at] = surprise * np.sqrt(weight)
+    whitened = np.ascontiguousarray(columns.transpose(2, 1, 0))
+    return (
+        whitened @ whitened.transpose(0, 2, 1),
+        (np.log(spread) * used).sum(axis=0),
+        np.stack([level, slope]).transpose(2, 0, 1),
+        np.column_stack([p_ll, p_ls, p_ss]),
+    )

@@ -1,0 +1,83 @@
+"""The growth laws that `auto` weighs against each other.
+
+Under every law the standard deviation is a free level after each step, plus three terms: a steady rate,
+the law's own shape, and a change of rate since the last tamping. Shapes are scaled so that their
+coefficient is a rate too. Some laws also let the level or the rate wander.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from permway.samples import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """Years since the latest pass (negative before it), since tamping and since the first pass."""
+
+    years: Floats
+    age: Floats
+    elapsed: Floats
+    span: Floats
+
+
+Shape = Callable[[Clock], Floats]
+
+
+@dataclass(frozen=True, slots=True)
+class Law:
+    """`share` is the law's weight before the line is seen. The rest is in units of the line's rate."""
+
+    shape: Shape
+    share: float
+    rate: float = 1.0
+    size: float = 1.0
+    level_wander: float = 0.0
+    rate_wander: float = 0.0
+
+
+def straight(clock: Clock) -> Floats:
+    return np.zeros_like(clock.years)
+
+
+def _accelerating(steepness: float, *, tamping_resets: bool) -> Shape:
+    """Exponential growth less its linear part, which becomes a parabola as the steepness goes to zero."""
+
+    def shape(clock: Clock) -> Floats:
+        exponent = steepness * (clock.age if tamping_resets else clock.elapsed) / clock.span
+        grown: Floats = clock.span * (np.expm1(exponent) - exponent) / (steepness * np.expm1(steepness))
+        return grown
+
+    return shape
+
+
+def _knee(share_ago: float, power: int) -> Shape:
+    """Faster growth that set in this share of the history ago, at once (1) or gradually (2)."""
+
+    def shape(clock: Clock) -> Floats:
+        since = share_ago * clock.span
+        return since / power * np.maximum(clock.years / since + 1, 0.0) ** power
+
+    return shape
+
+
+def _settling(years: float) -> Shape:
+    """Fresh ballast settles fast, then ever more slowly."""
+    return lambda clock: 0.5 * np.log1p(clock.age / years)
+
+
+LAWS = (
+    *(Law(straight, 20, rate=rate) for rate in (0.5, 1.0, 2.0)),
+    *(
+        Law(_accelerating(steepness, tamping_resets=resets), share, size=size)
+        for steepness, size in ((0.01, 1.0), (0.01, 3.0), (1.0, 2.0), (2.0, 3.0), (4.0, 4.0))
+        for resets, share in ((True, 2.5), (False, 1.0))
+    ),
+    *(Law(_knee(ago, 1), 1, size=2.0) for ago in (0.12, 0.22, 0.35, 0.5, 0.7)),
+    *(Law(_knee(ago, 2), 1, size=3.0) for ago in (0.25, 0.45, 0.7)),
+    *(Law(_settling(years), 2, rate=0.5, size=0.7) for years in (0.03, 0.3)),
+    *(Law(straight, 2, level_wander=wander) for wander in (0.25, 0.6, 1.5)),
+    *(Law(straight, 1, rate=rate, rate_wander=wander) for rate, wander in ((1.0, 0.7), (2.0, 3.0))),
+)

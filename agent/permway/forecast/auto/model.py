@@ -1,0 +1,142 @@
+"""Fits `auto` to a line and forecasts with it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from permway.forecast.auto.blocks import Block, cut_blocks
+from permway.forecast.auto.doubt import Tally
+from permway.forecast.auto.evidence import Evidence, gather, join
+from permway.forecast.auto.laws import LAWS, Clock
+from permway.forecast.auto.line import Posterior, learn_prior, posterior, weights_by_track
+from permway.forecast.auto.noise import source_gains, unstated_variances
+from permway.forecast.auto.screening import USUAL_RATE_MM_PER_YEAR, Screened, rough_rates, screen
+from permway.forecast.histories import Histories
+from permway.forecast.outlook import Outlook, bell_outlook
+from permway.samples import Floats, Ints
+
+# More segments than this teach the line's priors nothing new.
+TEACHING_SEGMENTS = 2000
+LEAST_RATE_MM_PER_YEAR = 0.05
+SHORTEST_SPAN_YEARS = 1.0
+SHORT_HISTORY_PASSES, SHORT_HISTORY_YEARS = 4, 0.25
+NEGLIGIBLE_WEIGHT = 1e-4
+
+
+@dataclass(frozen=True)
+class Auto:
+    """`evidence` has a history for each segment, and a second where the latest pass may be a step.
+
+    `weights` is histories by laws, and sums to 1 over each segment's. `last_maintenance_s` is the time
+    of the first pass after the latest tamping found, or NaN.
+    """
+
+    evidence: Evidence
+    fitted: Posterior
+    weights: Floats
+    line_rate: float
+    last_maintenance_s: Floats
+    notes: list[str]
+
+    def predict(self, lead_years: Floats, limit_mm: Floats) -> Outlook:
+        total, first, second = np.zeros((3, len(self.weights), lead_years.shape[1]))
+        for law in range(len(LAWS)):
+            which = np.flatnonzero(self.weights[:, law] > NEGLIGIBLE_WEIGHT)
+            mean, variance = self._under(law, which, lead_years[self.evidence.rows[which]])
+            weight = self.weights[which, law, None]
+            total[which] += weight
+            first[which] += weight * mean
+            second[which] += weight * (variance + mean**2)
+        sums = np.zeros((len(lead_years), 3, lead_years.shape[1]))
+        np.add.at(sums, self.evidence.rows, np.stack([total, first, second], axis=1))
+        mean, square = sums[:, 1] / sums[:, 0], sums[:, 2] / sums[:, 0]
+        return bell_outlook(mean, np.sqrt(np.maximum(square - mean**2, 0.0)), limit_mm)
+
+    def _under(self, law: int, which: Ints, lead: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of these histories' forecasts, were this law the true one."""
+        known = self.evidence
+        age, elapsed, span = (
+            y[which, None] for y in (known.age_years, known.elapsed_years, known.span_years)
+        )
+
+        def shape(years: Floats) -> Floats:
+            return LAWS[law].shape(Clock(years, age + years, elapsed + years, span))
+
+        # A curve is followed for half the length of the history, and its tangent from there on.
+        reach = span / 2
+        tangent = (shape(reach * 1.01) - shape(reach)) / (reach * 0.01)
+        curve = shape(np.minimum(lead, reach)) + tangent * np.maximum(lead - reach, 0.0)
+        state = known.state[which, law]
+        carried = state[:, 0, :, None] + state[:, 1, :, None] * lead[:, None]
+        terms = np.stack([lead, curve, lead * known.tamped[which, None]], axis=1) - carried[:, :3]
+        mean = carried[:, 3] + (self.fitted.mean[which, law, None] @ terms)[:, 0]
+        variance = (terms * (self.fitted.covariance[which, law] @ terms)).sum(axis=1)
+        p_ll, p_ls, p_ss = known.state_variance[which, law].T[..., None]
+        level_wander = (LAWS[law].level_wander * self.line_rate) ** 2
+        rate_wander = (LAWS[law].rate_wander * self.line_rate) ** 2
+        return mean, variance + p_ll + lead * (
+            level_wander + 2 * p_ls + lead * (p_ss + lead * rate_wander / 3)
+        )
+
+
+def fit_auto(histories: Histories) -> Auto:
+    teachers = histories.sample(TEACHING_SEGMENTS)
+    gains, variances = source_gains(teachers), unstated_variances(teachers)
+    rates, known = np.hstack([rough_rates(block) for block in cut_blocks(teachers, gains, variances)])
+    line_rate = max(
+        (rates @ known + 0.2 * USUAL_RATE_MM_PER_YEAR) / (known.sum() + 0.2), LEAST_RATE_MM_PER_YEAR
+    )
+    span_years = max(float(np.median(-histories.years[histories.first])), SHORTEST_SPAN_YEARS)
+
+    tally, trusting, stepping = Tally(), [], []
+    apart_mm, gap_years = np.zeros((2, len(histories)))
+    passes_since_fall = np.zeros(len(histories), int)
+    for block in cut_blocks(histories, gains, variances):
+        screened = screen(block, line_rate)
+        tally.add(block, screened)
+        apart_mm[block.rows], gap_years[block.rows] = screened.outlier_mm[-1], block.gaps_years[-1]
+        falls = screened.step_mm[::-1] < 0
+        passes_since_fall[block.rows] = (falls.argmax(axis=0) + 1) * falls.any(axis=0)
+        trusting.append(gather(block, screened, line_rate, span_years))
+        stepping.append(gather(*_with_last_as_step(block, screened), line_rate, span_years))
+    evidence = join(trusting + stepping)
+    del trusting, stepping
+
+    pupils = np.random.default_rng(0).permutation(len(histories))[:TEACHING_SEGMENTS]
+    prior = learn_prior(evidence.take(pupils), line_rate)
+    fitted = posterior(evidence, prior)
+    weights = weights_by_track(fitted, prior, pd.factorize(histories.segments["track"])[0][evidence.rows])
+    stepped = tally.chance_of_step(apart_mm, gap_years)
+    is_second = np.arange(len(weights)) >= len(histories)
+    weights *= np.where(is_second, stepped[evidence.rows], 1 - stepped[evidence.rows])[:, None]
+
+    passes_since_fall[(stepped > 0.5) & (apart_mm < 0)] = 1
+    after_fall = histories.time_s[histories.last - np.maximum(passes_since_fall - 1, 0)]
+    maintained_s = np.where(passes_since_fall > 0, after_fall, np.nan)
+    return Auto(evidence, fitted, weights, line_rate, maintained_s, _notes(histories, apart_mm, stepped))
+
+
+def _with_last_as_step(block: Block, screened: Screened) -> tuple[Block, Screened]:
+    """The histories whose latest pass stands apart, read the other way."""
+    which = np.flatnonzero(screened.outlier_mm[-1])
+    outliers, steps = screened.outlier_mm[:, which], screened.step_mm[:, which]
+    steps[-1] = outliers[-1]
+    outliers[-1] = 0.0
+    other = replace(screened, outlier_mm=outliers, step_mm=steps, noise_factor=screened.noise_factor[which])
+    return block.columns(which), other
+
+
+def _notes(histories: Histories, apart_mm: Floats, stepped: Floats) -> list[str]:
+    short = (histories.counts < SHORT_HISTORY_PASSES) | (
+        -histories.years[histories.first] < SHORT_HISTORY_YEARS
+    )
+    lender = "a typical one" if short.all() else "borrowed from the line"
+    notes = np.where(short, f"short history: the rate is mostly {lender}", "").tolist()
+    for row in np.flatnonzero(apart_mm):
+        side, cause = ("above", "a new defect") if apart_mm[row] > 0 else ("below", "tamping")
+        notes[row] = (
+            f"latest pass is {abs(apart_mm[row]):.2f} mm {side} the trend: "
+            f"{cause} ({stepped[row]:.0%}) or an outlier"
+        )
+    return list(notes)

@@ -1,0 +1,156 @@
+"""Finds the outliers and the steps (tamping, or a sudden defect) in each history.
+
+A smoother for a slowly bending trend gives, for every pass at once, the evidence that it is an outlier
+and the evidence that the level stepped just before it. The best supported changes are made, or earlier
+ones undone, until none would make the history more probable.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from permway.forecast.auto.blocks import Block
+from permway.samples import Bools, Floats
+
+OUTLIER_SHARE = 0.02
+FALLS_PER_YEAR, RISES_PER_YEAR = 0.5, 0.02
+USUAL_JUMP_MM = 0.5
+USUAL_RATE_MM_PER_YEAR, USUAL_RATE_SPREAD = 0.2, 0.5
+# Two passes on one day can still have a night's tamping between them.
+SHORTEST_GAP_YEARS = 0.003
+UNKNOWN_LEVEL_VARIANCE = 100.0
+# The weight of the line's noise against a segment's own.
+LINE_NOISE_PASSES = 30
+# Changes closer than this many passes are judged one after the other.
+REACH_PASSES = 12
+MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Screened:
+    """Passes by segments: the size of each outlier and of each step before a pass, and 0 elsewhere.
+
+    A latest pass that stands apart is always given as an outlier, as nothing yet tells it from a step.
+    """
+
+    outlier_mm: Floats
+    step_mm: Floats
+    noise_factor: Floats
+
+
+def rough_rates(block: Block) -> tuple[Floats, Floats]:
+    """A growth rate that ignores outliers and steps, and how far (0 to 1) the passes determine it."""
+    counts = block.real.sum(axis=0)
+    passes = np.arange(len(block.years))[:, None]
+    earlier = np.maximum(passes - np.maximum(counts // 6, 1), 0)
+    years = block.years - np.take_along_axis(block.years, earlier, axis=0)
+    usable = np.take_along_axis(block.real, earlier, axis=0) & (years > 0)
+    rises = block.sd_mm - np.take_along_axis(block.sd_mm, earlier, axis=0)
+    slopes = np.sort(np.where(usable, rises / np.maximum(years, 1e-9), np.inf), axis=0)
+    pairs = usable.sum(axis=0)
+    median = np.where(pairs > 0, slopes[pairs // 2, np.arange(len(pairs))], 0.0)
+    information = (usable * years**2 / (4 * block.variance)).sum(axis=0) * USUAL_RATE_SPREAD**2
+    known = information / (1 + information)
+    return known * np.maximum(median, 0.0) + (1 - known) * USUAL_RATE_MM_PER_YEAR, known
+
+
+def screen(block: Block, line_rate: float) -> Screened:
+    rate = (rough_rates(block)[0] + line_rate) / 2
+    outliers = _plain_outliers(block, rate)
+    steps, noise_factor = np.zeros_like(outliers), np.ones(len(rate))
+    unsettled = np.arange(len(rate))
+    for attempt in range(MOST_ROUNDS):
+        part = block.columns(unsettled)
+        current = Screened(outliers[:, unsettled], steps[:, unsettled], noise_factor[unsettled])
+        revised, changed = _revise(part, current, rate[unsettled])
+        outliers[:, unsettled], steps[:, unsettled] = revised.outlier_mm, revised.step_mm
+        noise_factor[unsettled] = revised.noise_factor
+        unsettled = unsettled[changed | (attempt == 0)]
+        if not unsettled.size:
+            break
+    return Screened(outliers, steps, noise_factor)
+
+
+def _plain_outliers(block: Block, rate: Floats) -> Floats:
+    """A running median keeps steps, and stops two outliers in a row from being taken for a pair of them."""
+    level = block.sd_mm - rate * block.years
+    apart = level - ndimage.median_filter(level, size=(5, 1), mode="nearest")
+    allowed = 4 * np.sqrt(block.variance) + 2 * rate * block.gaps_years
+    return np.where(block.real & (np.abs(apart) > allowed), apart, 0.0)
+
+
+def _jump_variance(size_mm: Floats) -> Floats:
+    return (size_mm != 0) * np.maximum(size_mm**2, USUAL_JUMP_MM**2)
+
+
+def _revise(block: Block, current: Screened, rate: Floats) -> tuple[Screened, Bools]:
+    sizes_now = np.stack([current.outlier_mm, current.step_mm])
+    allowed, present = _jump_variance(sizes_now), sizes_now != 0
+    score, precision = _smooth(block, block.variance * current.noise_factor + allowed[0], allowed[1], rate)
+    precision = np.maximum(precision, 1e-12)
+    sizes = score / precision
+    # What the precision would be without the allowance already made at that pass.
+    bare = precision / np.maximum(1 - allowed * precision, 1e-12)
+    widening = _jump_variance(sizes) * bare
+    log_odds = (sizes**2 * bare * widening / (1 + widening) - np.log1p(widening)) / 2
+    log_odds[0] += np.log(OUTLIER_SHARE)
+    per_year = np.where(sizes[1] < 0, FALLS_PER_YEAR, RISES_PER_YEAR)
+    log_odds[1] += np.log(2 * per_year * np.maximum(block.gaps_years, SHORTEST_GAP_YEARS))
+
+    gain = np.where(present, -log_odds, log_odds)
+    gain[0, ~block.real] = gain[1, 0] = gain[1, -1] = 0.0
+    gain[1, 1:][~block.real[:-1]] = 0.0
+    # The first of two passes cannot be judged: the doubt belongs to the latest.
+    gain[0, :-1, block.real.sum(axis=0) <= 2] = 0.0
+    # Equal gains are settled in favour of the later pass.
+    gain *= 1 + 1e-6 * np.linspace(0, 1, gain.shape[1])[:, None]
+    best = gain.max(axis=0)
+    nearby = ndimage.maximum_filter1d(best, 2 * REACH_PASSES + 1, axis=0)
+    chosen = (gain > 1e-3) & (gain == nearby) & (gain >= best.max(axis=0) / 2)
+    outliers, steps = np.where(present ^ chosen, sizes, 0.0)
+
+    changed = chosen.any(axis=(0, 1))
+    ordinary = block.real & ~present[0]
+    squares = np.minimum(score[0] * sizes[0], 9.0) * current.noise_factor
+    factor = ((squares * ordinary).sum(axis=0) + LINE_NOISE_PASSES) / (
+        ordinary.sum(axis=0) + LINE_NOISE_PASSES
+    )
+    return Screened(outliers, steps, factor), changed
+
+
+def _smooth(block: Block, noise: Floats, step_variance: Floats, rate: Floats) -> tuple[Floats, Floats]:
+    """Scores and precisions of a shock to each measurement [0] and to the level before it [1].
+
+    This is the disturbance smoother of a local linear trend: a shock's estimate is score over precision.
+    """
+    gaps = block.gaps_years
+    rate_variance = (0.1 + rate) ** 2
+    bend = rate_variance / 4
+    level, slope = block.sd_mm[0], rate
+    p_ll, p_ls, p_ss = np.full_like(rate, UNKNOWN_LEVEL_VARIANCE), np.zeros_like(rate), rate_variance
+    kept = []
+    for at, gap in enumerate(gaps):
+        bent = bend * gap
+        p_ll = p_ll + gap * (2 * p_ls + gap * (p_ss + bent / 3)) + step_variance[at]
+        p_ls = p_ls + gap * (p_ss + bent / 2)
+        p_ss = p_ss + bent + (step_variance[at] > 0) * rate_variance
+        level = level + gap * slope
+        surprise, weight = block.sd_mm[at] - level, block.real[at] / (p_ll + noise[at])
+        k_l, k_s = p_ll * weight, p_ls * weight
+        level, slope = level + k_l * surprise, slope + k_s * surprise
+        p_ll, p_ls, p_ss = p_ll - k_l * p_ll, p_ls - k_l * p_ls, p_ss - k_s * p_ls
+        kept.append((surprise, weight, k_l, k_s))
+
+    score, precision = np.empty((2, 2, *gaps.shape))
+    r_l, r_s, n_ll, n_ls, n_ss = np.zeros((5, len(rate)))
+    for at in reversed(range(len(gaps))):
+        (surprise, weight, k_l, k_s), gap = kept[at], gaps[at]
+        nk_l, nk_s = n_ll * k_l + n_ls * k_s, n_ls * k_l + n_ss * k_s
+        score[0, at] = surprise * weight - k_l * r_l - k_s * r_s
+        precision[0, at] = weight + k_l * nk_l + k_s * nk_s
+        score[1, at] = r_l = r_l + score[0, at]
+        precision[1, at] = n_ll = n_ll - 2 * nk_l + precision[0, at]
+        n_ls = n_ls - nk_s
+        r_s, n_ss, n_ls = r_s + gap * r_l, n_ss + gap * (2 * n_ls + gap * n_ll), n_ls + gap * n_ll
+    return score, precision

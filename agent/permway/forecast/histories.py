@@ -1,0 +1,136 @@
+"""The passes of many segments, laid end to end in the form that every model reads."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from permway.errors import InputError
+from permway.samples import SECONDS_PER_YEAR, Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Passes sorted by segment, then time. Every segment has at least one.
+
+    `segments` has a row per segment: `track`, `start_m`, and `end_m` and `limit_mm` where known. `segment`
+    is each pass's row in it. `error_mm` is 0 where none was stated, and `source` indexes `sources`.
+    `wear_years` is what the models regress on: time, or tonnage in years of the traffic to come.
+    """
+
+    segments: pd.DataFrame
+    sources: tuple[str, ...]
+    segment: Ints
+    time_s: Floats
+    wear_years: Floats
+    sd_mm: Floats
+    error_mm: Floats
+    source: Ints
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.segment, minlength=len(self))
+
+    @cached_property
+    def last(self) -> Ints:
+        """The index of each segment's latest pass."""
+        return np.cumsum(self.counts) - 1
+
+    @cached_property
+    def first(self) -> Ints:
+        return self.last - self.counts + 1
+
+    @cached_property
+    def years(self) -> Floats:
+        """Wear counted from each segment's latest pass, so never positive."""
+        return self.wear_years - self.wear_years[self.last][self.segment]
+
+    def passes_of(self, row: int) -> slice:
+        return slice(self.first[row], self.last[row] + 1)
+
+    def lead_years(self, time_s: float) -> Floats:
+        """How far a date lies beyond each segment's latest pass."""
+        return np.maximum(time_s - self.time_s[self.last], 0.0) / SECONDS_PER_YEAR
+
+    def keep(self, passes: Bools) -> "Histories":
+        """Only these passes. Segments left with none are dropped."""
+        present = np.bincount(self.segment[passes], minlength=len(self)) > 0
+        per_pass = ("time_s", "wear_years", "sd_mm", "error_mm", "source")
+        return replace(
+            self,
+            segments=self.segments[present],
+            segment=(np.cumsum(present) - 1)[self.segment[passes]],
+            **{name: getattr(self, name)[passes] for name in per_pass},
+        )
+
+    def sample(self, most: int) -> "Histories":
+        """At most this many segments, drawn the same way each time."""
+        if len(self) <= most:
+            return self
+        return self.keep((np.random.default_rng(0).permutation(len(self)) < most)[self.segment])
+
+
+def from_frame(
+    passes: pd.DataFrame, *, over_tonnage: bool = False, mgt_per_year: float | None = None
+) -> Histories:
+    """Read `track, start_m, time_s, sd_mm` and, if present, `sd_error_mm, source, end_m, sd_limit_mm`.
+
+    A repeated row counts once. `over_tonnage` needs the accumulated `tonnage_mgt`; traffic then goes on at
+    `mgt_per_year`, or else as in each segment's last year.
+    """
+    segment = passes.groupby(["track", "start_m"], sort=True, observed=True).ngroup().to_numpy()
+    time_s, sd_mm = passes["time_s"].to_numpy(float), passes["sd_mm"].to_numpy(float)
+    order = _order_without_repeats(segment, time_s, sd_mm)
+    segment = segment[order]
+    latest = order[np.diff(segment, append=-1) != 0]
+    described = passes.iloc[latest].reindex(columns=["track", "start_m", "end_m", "sd_limit_mm"])
+    source, sources = np.zeros(len(passes), np.int8), [""]
+    if "source" in passes:
+        source, sources = pd.factorize(passes["source"].fillna(""), sort=True)
+    stated = passes["sd_error_mm"].to_numpy(float)[order] if "sd_error_mm" in passes else np.zeros(len(order))
+    time_s = time_s[order]
+    histories = Histories(
+        segments=described.rename(columns={"sd_limit_mm": "limit_mm"}).reset_index(drop=True),
+        sources=tuple(map(str, sources)),
+        segment=segment,
+        time_s=time_s,
+        wear_years=time_s / SECONDS_PER_YEAR,
+        sd_mm=sd_mm[order],
+        error_mm=np.nan_to_num(stated, copy=False),
+        source=source[order],
+    )
+    if over_tonnage:
+        return _over_tonnage(histories, passes["tonnage_mgt"].to_numpy(float)[order], mgt_per_year)
+    return histories
+
+
+def _order_without_repeats(segment: Ints, time_s: Floats, sd_mm: Floats) -> Ints:
+    order = np.lexsort((time_s, segment))
+    tied = (np.diff(segment[order]) == 0) & (np.diff(time_s[order]) == 0)
+    if not tied.any():
+        return order
+    # Sorting by value too makes the result independent of the order of the rows.
+    order = np.lexsort((sd_mm, time_s, segment))
+    return order[np.r_[True, ~tied | (np.diff(sd_mm[order]) != 0)]]
+
+
+def _over_tonnage(histories: Histories, tonnage_mgt: Floats, mgt_per_year: float | None) -> Histories:
+    falls = np.flatnonzero((np.diff(tonnage_mgt) < 0) & (np.diff(histories.segment) == 0))
+    if falls.size:
+        place = histories.segments.iloc[histories.segment[falls[0]]]
+        raise InputError(f"tonnage_mgt falls at track {place.track}, {place.start_m:g} m; it must accumulate")
+    if mgt_per_year is not None:
+        return replace(histories, wear_years=tonnage_mgt / mgt_per_year)
+    older = np.bincount(histories.segment, histories.years <= -1).astype(int)
+    since = histories.first + np.maximum(older - 1, 0)
+    carried, years = tonnage_mgt[histories.last] - tonnage_mgt[since], -histories.years[since]
+    known = (carried > 0) & (years > 0)
+    if not known.any():
+        raise InputError("tonnage_mgt never rises, so the traffic to come is unknown; give --mgt-per-year")
+    traffic = np.full(len(histories), np.median(carried[known] / years[known]))
+    traffic[known] = carried[known] / years[known]
+    return replace(histories, wear_years=tonnage_mgt / traffic[histories.segment])

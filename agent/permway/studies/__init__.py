@@ -1,0 +1,1 @@
+"""Statistical studies for the engineering office."""

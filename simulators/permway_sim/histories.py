@@ -1,0 +1,111 @@
+"""Simulated degradation histories of a line's segments, with the truth to judge forecasts by."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Law = Literal["exponential", "quadratic", "knee", "power", "settling", "random"]
+LAWS: tuple[Law, ...] = get_args(Law)
+
+START_S = 1_704_067_200.0  # 1 January 2024
+SECONDS_PER_DAY, DAYS_PER_YEAR = 86_400.0, 365.25
+SEGMENT_M = 100.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LineSpec:
+    """`curved_share` of the segments follow `law`; the others grow linearly.
+
+    Tamping takes the level back to about that of new track and restarts the law. `rate_change` is the
+    spread of the logarithm of the rate after tamping over the rate before.
+    """
+
+    segments: int = 300
+    passes: int = 60
+    days: float = 730.0
+    days_ahead: float = 120.0
+    noise_mm: float = 0.06
+    outlier_share: float = 0.02
+    low_outlier_share: float = 0.25
+    tamped_share: float = 0.5
+    curved_share: float = 0.25
+    law: Law = "exponential"
+    rate_mm_per_year: float = 0.3
+    rate_change: float = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """Arrays are segments by passes, or by segment. `future_mm` is the truth at `future_s`."""
+
+    time_s: Array
+    true_mm: Array
+    measured_mm: Array
+    tamped_s: Array
+    future_s: float
+    future_mm: Array
+
+    def columns(self) -> dict[str, NDArray[np.generic]]:
+        """One row per pass: `track, start_m, time_s, sd_mm`."""
+        segments, passes = self.time_s.shape
+        return {
+            "track": np.full(segments * passes, "main", dtype=object),
+            "start_m": np.repeat(np.arange(segments) * SEGMENT_M, passes),
+            "time_s": self.time_s.ravel(),
+            "sd_mm": self.measured_mm.ravel(),
+        }
+
+
+def simulate_line(spec: LineSpec, seed: int) -> Line:
+    rng = np.random.default_rng(seed)
+    each = (spec.segments, 1)
+    days = np.sort(rng.uniform(0, spec.days, (spec.segments, spec.passes)), axis=1)
+    days = np.hstack([days, np.full(each, spec.days + spec.days_ahead)])
+    tamped_day = np.where(
+        rng.random(each) < spec.tamped_share, rng.uniform(0.1, 0.97, each) * spec.days, np.inf
+    )
+    after = days >= tamped_day
+    age_years = np.where(after, days - tamped_day, days) / DAYS_PER_YEAR
+
+    rate = spec.rate_mm_per_year * rng.lognormal(-0.1, 0.45, each)
+    rate = np.where(after, rate * rng.lognormal(0, spec.rate_change, each), rate)
+    curved = rng.random(each) < spec.curved_share
+    growth = np.where(curved, _curve(spec.law, age_years, rng), age_years)
+    initial_mm = rng.uniform(0.6, 1.2, each)
+    true_mm = np.where(after, initial_mm * rng.uniform(0.5, 0.8, each), initial_mm) + rate * growth
+
+    past = true_mm[:, :-1]
+    measured = past + rng.normal(0, spec.noise_mm, past.shape)
+    wild = rng.random(past.shape) < spec.outlier_share
+    low = rng.random(wild.sum()) < spec.low_outlier_share
+    measured[wild] += np.where(low, -0.5, 1.0) * rng.uniform(0.4, 1.5, wild.sum())
+    time_s = START_S + days * SECONDS_PER_DAY
+    tamped_s = np.where(np.isfinite(tamped_day), START_S + tamped_day * SECONDS_PER_DAY, np.nan)
+    return Line(
+        time_s[:, :-1], past, np.maximum(measured, 0.02), tamped_s[:, 0], time_s[0, -1], true_mm[:, -1]
+    )
+
+
+def _curve(law: Law, age_years: Array, rng: np.random.Generator) -> Array:
+    """Growth in years' worth of the initial rate."""
+    strength = rng.uniform(0.4, 1.0, (len(age_years), 1))
+    match law:
+        case "exponential":
+            return np.expm1(strength * age_years) / strength
+        case "quadratic":
+            return age_years + strength * age_years**2
+        case "knee":
+            return age_years + 3 * strength * np.maximum(age_years - rng.uniform(0.5, 1.8, strength.shape), 0)
+        case "power":
+            return np.asarray(age_years ** (1 + strength))
+        case "settling":
+            return age_years + 0.8 * strength * -np.expm1(-age_years / 0.1)
+        case "random":
+            # A gamma process: the same mean growth, in bursts.
+            gaps = np.maximum(np.diff(age_years, axis=1, prepend=0.0), 0.0)
+            grown = np.cumsum(rng.gamma(gaps / 0.1, 0.1), axis=1)
+            restarts = np.diff(age_years, axis=1, prepend=0.0) < 0
+            return np.asarray(grown - np.maximum.accumulate(grown * restarts, axis=1))
