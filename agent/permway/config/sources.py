@@ -111,6 +111,8 @@ class CanSource(DeviceSource):
     dbc: ConfigPath
     # A list names consecutive samples that share a frame, oldest first.
     signals: dict[ChannelName, str | Annotated[list[str], Field(min_length=1)]] = Field(min_length=1)
+    # Where the DBC gives no unit, or a wrong one.
+    units: dict[ChannelName, str] = Field(default_factory=dict)
     # Signals that count their message's frames.
     counters: list[str] = Field(default_factory=list)
     # Of the fast channels. Left out, it is measured.

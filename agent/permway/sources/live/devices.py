@@ -1,0 +1,156 @@
+"""Runs the devices together, and decides up to which time their samples are complete."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, Self
+
+from permway.config.sources import CanSource, NmeaSource, SerialSource
+from permway.errors import require_extra
+from permway.samples import Block, Series
+from permway.sources.live.adapter import Adapter, Stream
+from permway.sources.live.gnss import Gnss
+from permway.sources.live.reader import Reader
+from permway.sources.live.serial_rows import BinaryRows, SerialRows, TextRows
+from permway.sources.live.status import SourceHealth, State
+from permway.sources.live.utc import utc_offset_s
+
+DeviceConfig = SerialSource | CanSource | NmeaSource
+
+TICK_S = 0.055
+# With no fast source alive, time runs this far behind, so the first burst of one that wakes is not late.
+IDLE_LAG_S = 0.5
+# How long after the fast samples the pipeline still takes a speed or a fix.
+SLOW_GRACE_S = 1.0
+CLOSE_TIMEOUT_S = 1.0
+
+log = logging.getLogger("permway.sources")
+
+
+def make_adapter(name: str, config: DeviceConfig) -> Adapter[Any]:
+    if isinstance(config, SerialSource):
+        return BinaryRows(name, config) if config.format == "binary" else TextRows(name, config)
+    if isinstance(config, NmeaSource):
+        return Gnss(name, config)
+    require_extra("can", "can", "cantools")
+    from permway.sources.live.can_bus import CanBus
+
+    return CanBus(name, config)
+
+
+class Device:
+    """One source: its adapter, its reader and its state."""
+
+    def __init__(self, config: DeviceConfig, adapter: Adapter[Any], reader: Reader[Any]) -> None:
+        self.config, self.adapter, self.reader = config, adapter, reader
+        self.alive: list[Stream] = []
+        self._state: State = "opening"
+        self._detail: str | None = None
+        self._changed_s = 0.0
+
+    def parse(self, now_s: float) -> None:
+        polled_s, is_open = self.reader.polled_s, self.reader.is_open
+        run: list[tuple[float, Any]] = []
+        for arrival_s, chunk, after_break in self.reader.take():
+            if after_break:
+                self.adapter.parse(run)
+                self.adapter.restart()
+                run = []
+            run.append((arrival_s, chunk))
+        self.adapter.parse(run)
+        since_s = polled_s - self.config.silence_s
+        self.alive = [stream for stream in self.adapter.streams if is_open and stream.heard_s > since_s]
+        for stream in self.adapter.streams:
+            if stream not in self.alive:
+                stream.flush()
+        self._update_state(now_s)
+
+    def health(self) -> SourceHealth:
+        counts = {"samples": 0, "reopens": self.reader.reopens, "overruns": self.reader.overruns}
+        counts |= dict(self.adapter.counts)
+        return SourceHealth(self.adapter.name, self.config.kind, self._state, self._detail, counts)
+
+    def _update_state(self, now_s: float) -> None:
+        silent = [stream.name for stream in self.adapter.streams if stream not in self.alive]
+        state: State
+        if failure := self.reader.failure:
+            state, detail = "down", failure
+        elif not silent:
+            state, detail, self.adapter.trouble = "up", None, None
+        elif self._state in ("opening", "down") and now_s - self._changed_s < self.config.silence_s:
+            return
+        else:
+            missing = f"nothing from {', '.join(silent)}" if self.alive else "no usable data"
+            state, detail = "silent", f"{self.adapter.place}: {self.adapter.trouble or missing}"
+        # A device that stays mute is reopened again and again, which is no news.
+        if (state == "up") != (self._state == "up") or self._state == "opening":
+            level = logging.INFO if state == "up" else logging.WARNING
+            log.log(level, "source %s is %s%s", self.adapter.name, state, f": {detail}" if detail else "")
+        self._state, self._detail, self._changed_s = state, detail, now_s
+
+
+class Devices:
+    """Times are seconds of the monotonic clock since this object was made."""
+
+    def __init__(self, configs: Sequence[DeviceConfig]) -> None:
+        self._origin_s = time.monotonic()
+        self._devices: list[Device] = []
+        self._own_clock: SerialRows | None = None
+        kinds = [config.kind for config in configs]
+        for number, config in enumerate(configs, 1):
+            name = config.name or (config.kind if kinds.count(config.kind) == 1 else f"{config.kind}{number}")
+            adapter = make_adapter(name, config)
+            if isinstance(adapter, SerialRows) and getattr(config, "clock", None) == "device":
+                self._own_clock = adapter
+            reader = Reader(adapter, self._now_s, config.silence_s, lossless=adapter is self._own_clock)
+            self._devices.append(Device(config, adapter, reader))
+        self.channels = frozenset(channel for config in configs for channel in config.channels)
+        self._until_s = self._polled_s = 0.0
+        self._utc_offset_s: float | None = None
+
+    def __enter__(self) -> Self:
+        for device in self._devices:
+            device.reader.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for device in self._devices:
+            device.reader.stopping = True
+        deadline_s = self._now_s() + CLOSE_TIMEOUT_S
+        for device in self._devices:
+            device.reader.join(deadline_s - self._now_s())
+
+    def health(self) -> list[SourceHealth]:
+        return [device.health() for device in self._devices]
+
+    async def blocks(self) -> AsyncIterator[Block]:
+        while True:
+            await asyncio.sleep(max(0.0, self._polled_s + TICK_S - self._now_s()))
+            yield self.poll(self._now_s(), time.time())
+
+    def poll(self, now_s: float, system_utc_s: float) -> Block:
+        series: list[Series] = []
+        for device in self._devices:
+            device.parse(now_s)
+            for stream in device.adapter.streams:
+                after_s = self._until_s - (0.0 if stream.fast else SLOW_GRACE_S)
+                if (part := stream.take(after_s, device.adapter.counts)) is not None:
+                    series.append(part)
+        awaited_s = [stream.given_s for device in self._devices for stream in device.alive if stream.fast]
+        if self._own_clock is None:
+            self._until_s = max(self._until_s, min(awaited_s, default=now_s - IDLE_LAG_S))
+        else:
+            idle_s = 0.0 if awaited_s else now_s - self._polled_s
+            self._until_s = max(self._until_s, self._own_clock.streams[0].given_s) + idle_s
+            self._own_clock.skip_to(self._until_s)
+        self._polled_s = now_s
+        self._utc_offset_s = utc_offset_s(now_s, self._gnss_offset_s(), system_utc_s, self._utc_offset_s)
+        return Block(tuple(series), self._until_s, self._utc_offset_s)
+
+    def _gnss_offset_s(self) -> float | None:
+        receivers = (device.adapter for device in self._devices if isinstance(device.adapter, Gnss))
+        return next((receiver.clock.offset_s for receiver in receivers), None)
+
+    def _now_s(self) -> float:
+        return time.monotonic() - self._origin_s

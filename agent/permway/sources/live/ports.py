@@ -1,0 +1,45 @@
+"""Serial ports and TCP connections, read in bulk."""
+
+import os
+import select
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import serial
+
+MAX_READ_BYTES = 262_144
+CONNECT_TIMEOUT_S = 3.0
+
+
+@contextmanager
+def serial_port(path: Path, baud: int) -> Iterator[Callable[[], bytes]]:
+    # Two readers would each get half of the bytes.
+    with serial.Serial(str(path), baud, timeout=0, exclusive=True) as port:
+        yield partial(_drain, _poller(port.fileno()), port.fileno())
+
+
+@contextmanager
+def tcp_stream(host: str, port: int) -> Iterator[Callable[[], bytes]]:
+    with socket.create_connection((host, port), CONNECT_TIMEOUT_S) as connection:
+        yield partial(_drain, _poller(connection.fileno()), connection.fileno())
+
+
+def _poller(descriptor: int) -> "select.poll":
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return poller
+
+
+def _drain(poller: "select.poll", descriptor: int) -> bytes:
+    data = b""
+    while len(data) < MAX_READ_BYTES and poller.poll(0):
+        more = os.read(descriptor, MAX_READ_BYTES)
+        if not more and not data:
+            raise ConnectionError("disconnected")
+        if not more:
+            break
+        data += more
+    return data
