@@ -5,21 +5,11 @@ Whatever writes is called inside a transaction of the store.
 
 import sqlite3
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from permway.store.ledger import Ledger, oldest_filling
-from permway.uplink.messages import Numbered, Topic
+from permway.uplink.messages import NUMBERED_TOPICS, Numbered, Queued, Topic
 
-# Sent in this order, and dropped in the reverse.
-PRIORITIES = (Topic.ALERTS, Topic.PROFILES, Topic.SEGMENTS)
 _INSERT = "INSERT OR IGNORE INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
-
-
-class Queued(NamedTuple):
-    stream: str
-    seq: int
-    topic: str
-    payload: bytes
 
 
 class Outbox:
@@ -35,7 +25,7 @@ class Outbox:
     def add(self, message: Numbered) -> Numbered:
         """Give the message the next number, and queue it."""
         message = message.numbered(self.stream, self.issued_seq + 1)
-        topic, priority = message.topic.of(message.vehicle), PRIORITIES.index(message.topic)
+        topic, priority = message.topic.of(message.vehicle), NUMBERED_TOPICS.index(message.topic)
         payload = message.encode()
         self._database.execute(_INSERT, (self.stream, message.seq, topic, priority, 0, len(payload), payload))
         self._ledger.put("issued_seq", message.seq)
@@ -46,16 +36,17 @@ class Outbox:
         query = "SELECT stream, seq, topic, priority, delivered, size, payload FROM messages ORDER BY id"
         self._database.executemany(_INSERT, other._database.execute(query))
 
-    def waiting(self, kind: Topic, limit: int) -> list[Queued]:
+    def waiting(self, kind: Topic, limit: int, after_id: int = 0) -> list[Queued]:
         """The oldest messages of one kind that are not delivered."""
         rows = self._database.execute(
-            "SELECT stream, seq, topic, payload FROM messages WHERE delivered = 0 AND priority = ? "
-            "ORDER BY id LIMIT ?",
-            (PRIORITIES.index(kind), limit),
+            "SELECT id, stream, seq, topic, payload FROM messages WHERE delivered = 0 AND priority = ? "
+            "AND id > ? ORDER BY id LIMIT ?",
+            (NUMBERED_TOPICS.index(kind), after_id, limit),
         )
         return [Queued(*row) for row in rows]
 
     def mark_delivered(self, numbers: Iterable[tuple[str, int]]) -> None:
+        """Move messages, given by stream and seq, to the journal."""
         self._database.executemany("UPDATE messages SET delivered = 1 WHERE stream = ? AND seq = ?", numbers)
 
     def requeue(self, stream: str, first_seq: int, last_seq: int) -> tuple[int, list[tuple[int, int]]]:
@@ -91,7 +82,7 @@ class Outbox:
         """Drop and count the oldest messages of one kind. Returns the bytes of payload freed."""
         rows = self._database.execute(
             "SELECT id, size FROM messages WHERE delivered = ? AND priority = ? ORDER BY id",
-            (delivered, PRIORITIES.index(kind)),
+            (delivered, NUMBERED_TOPICS.index(kind)),
         )
         ids, freed_bytes = oldest_filling(rows, wanted_bytes)
         self._database.executemany("DELETE FROM messages WHERE id = ?", ids)

@@ -51,10 +51,11 @@ class RecentProfile:
     def excerpt(
         self, track: str, start_m: float, end_m: float, pass_name: str | None = None
     ) -> Excerpt | None:
-        """What one pass has of a stretch. By default it is the latest that reached the middle, or else any part."""
+        """One pass over a stretch. By default the latest that reached its middle, or else any of it."""
         middle_m = (start_m + end_m) / 2
         if pass_name is None:
-            query = f"SELECT pass {_OVERLAPPING} ORDER BY ? BETWEEN low_m - 1 AND high_m + 1 DESC, id DESC LIMIT 1"
+            order = "? BETWEEN low_m - 1 AND high_m + 1 DESC, id DESC"
+            query = f"SELECT pass {_OVERLAPPING} ORDER BY {order} LIMIT 1"
             (pass_name,) = self._database.execute(query, (track, end_m, start_m, middle_m)).fetchone() or (
                 None,
             )

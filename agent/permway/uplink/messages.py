@@ -7,7 +7,7 @@ import math
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import msgpack
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
@@ -48,6 +48,20 @@ class Topic(StrEnum):
     def of(self, vehicle: str) -> str:
         """The full topic. Give "+" to subscribe to a whole fleet."""
         return f"{TOPIC_ROOT}/{vehicle}/{self}"
+
+
+# Sent in this order, and dropped in the reverse.
+NUMBERED_TOPICS = (Topic.ALERTS, Topic.PROFILES, Topic.SEGMENTS)
+
+
+class Queued(NamedTuple):
+    """An encoded message in an outbox. `id` rises in the order of queuing."""
+
+    id: int
+    stream: str
+    seq: int
+    topic: str
+    payload: bytes
 
 
 def split_topic(topic: str) -> tuple[str, Topic]:
@@ -190,7 +204,7 @@ class Batch(Numbered):
 class Trace(Numbered):
     """The profile of one pass, for an alert or a request. Row n lies at `start_m + n * step_m`.
 
-    `columns` holds `d1_left_mm`, `d1_right_mm`, `d1_mm`, `d2_left_mm` and `d2_right_mm`; None is not measured.
+    `columns` holds D1 per rail and as their mean, and D2 per rail. None is not measured.
     """
 
     topic = Topic.PROFILES
@@ -257,7 +271,7 @@ class Request(Message):
 
 
 class Reply(Message):
-    """`queued` messages follow on their own topics. `gone` lists inclusive ranges of `stream` lost for good."""
+    """`queued` messages follow on their topics. `gone` lists inclusive ranges that are lost for good."""
 
     topic = Topic.REPLIES
 

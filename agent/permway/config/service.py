@@ -1,0 +1,20 @@
+"""The running agent's disk budget and its metrics port."""
+
+from pydantic import Field, NonNegativeFloat
+
+from permway.config.section import Section
+
+BYTES_PER_MB = 1_000_000
+
+
+class Storage(Section):
+    # The store and the recorder together.
+    max_mb: float = Field(2000.0, ge=1)
+    journal_mb: NonNegativeFloat = 100.0
+    profile_mb: float = Field(100.0, ge=1)
+
+
+class Metrics(Section):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: int = Field(9660, ge=0, le=65535)

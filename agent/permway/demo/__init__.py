@@ -1,0 +1,1 @@
+"""Simulated trains and an embedded broker, with nothing to set up."""

@@ -1,0 +1,131 @@
+"""The link that outlives connections: it reconnects, keeps the retained status fresh and takes requests."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import aiomqtt
+
+from permway.uplink.connection import Broker, Connection, RefusedError
+from permway.uplink.messages import Message, Reply, Topic, VehicleStatus
+from permway.uplink.sender import Sender
+
+# Short, because a train may have coverage only for seconds between two tunnels.
+FIRST_RETRY_S = 0.25
+LONGEST_RETRY_S = 5.0
+# A broker that answers and then turns us away costs a TLS handshake each time.
+LONGEST_REFUSED_RETRY_S = 60.0
+STATUS_POLL_S = 1.0
+_WAITING_REQUESTS = 32
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(
+        self,
+        broker: Broker,
+        sender: Sender,
+        status: Callable[[], VehicleStatus],
+        answer: Callable[[bytes], Reply],
+    ) -> None:
+        self._broker, self._sender, self._status, self._answer = broker, sender, status, answer
+        self._closing = asyncio.Event()
+        self._requests: asyncio.Queue[bytes] = asyncio.Queue(_WAITING_REQUESTS)
+        self.connected = False
+        self.connections = 0
+
+    def close(self) -> None:
+        """Have `run` send what is waiting, say goodbye and return."""
+        self._closing.set()
+
+    async def run(self) -> None:
+        retry_s, last_cause = FIRST_RETRY_S, None
+        while not self._closing.is_set():
+            began_s, longest_s = time.monotonic(), LONGEST_RETRY_S
+            try:
+                await self._session()
+            except* (aiomqtt.MqttError, OSError) as errors:
+                error = first_error(errors)
+                if isinstance(error, aiomqtt.exceptions.MqttConnectError):
+                    longest_s = LONGEST_REFUSED_RETRY_S
+                cause = str(error.__cause__ or error)
+                if self.connected or cause != last_cause:
+                    log.warning("no link", extra={"broker": self._broker.mqtt.address, "cause": cause})
+                last_cause = cause
+            if self.connected and time.monotonic() - began_s > LONGEST_RETRY_S:
+                retry_s = FIRST_RETRY_S
+            self.connected = False
+            with suppress(TimeoutError):
+                # Jitter keeps a fleet from returning all at once.
+                async with asyncio.timeout(retry_s * random.uniform(0.5, 1)):
+                    await self._closing.wait()
+            retry_s = min(2 * retry_s, longest_s)
+
+    async def _session(self) -> None:
+        status = self._status()
+        vehicle = status.vehicle
+        lost = VehicleStatus(vehicle=vehicle, online=False, stream=status.stream, problems=["link lost"])
+        will = aiomqtt.Will(Topic.STATUS.of(vehicle), lost.encode(), qos=1, retain=True)
+        async with self._broker.connect(f"permway-{vehicle}-{str(status.stream)[:6]}", will) as connection:
+            self.connected = True
+            self.connections += 1
+            log.info("connected", extra={"broker": self._broker.mqtt.address, "mqtt": connection.version})
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(connection.receive(self._take_request), name="receive")]
+                await connection.expect_echoes(vehicle)
+                tasks.append(group.create_task(self._sender.run(connection), name="send"))
+                await connection.subscribe(Topic.REQUESTS.of(vehicle), qos=1)
+                tasks.append(group.create_task(self._report(connection), name="status"))
+                tasks.append(group.create_task(self._reply(connection, vehicle), name="reply"))
+                await self._closing.wait()
+                await self._sender.drained()
+                for task in tasks:
+                    task.cancel()
+            stopped = self._status().model_copy(update={"online": False, "health": "offline"})
+            await _publish(connection, vehicle, stopped)
+
+    def _take_request(self, payload: bytes) -> None:
+        try:
+            self._requests.put_nowait(payload)
+        except asyncio.QueueFull:
+            log.warning("too many requests at once; one was ignored")
+
+    async def _reply(self, connection: Connection, vehicle: str) -> None:
+        while True:
+            await _publish(connection, vehicle, self._answer(await self._requests.get()))
+
+    async def _report(self, connection: Connection) -> None:
+        told, told_s = None, 0.0
+        while True:
+            status = self._status()
+            if told is None or _is_news(
+                told, status, (time.monotonic() - told_s) / self._broker.mqtt.status_s
+            ):
+                await _publish(connection, status.vehicle, status)
+                told, told_s = status, time.monotonic()
+            await asyncio.sleep(STATUS_POLL_S)
+
+
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _is_news(told: VehicleStatus, status: VehicleStatus, periods: float) -> bool:
+    """Health goes out at once. Figures that move with every batch wait, because each status costs data."""
+    if periods >= 1 or (told.problems, told.sensors) != (status.problems, status.sensors):
+        return True
+    if told.backlog and not status.backlog:
+        return True
+    return periods >= 0.25 and (told.issued_seq, told.backlog) != (status.issued_seq, status.backlog)
+
+
+async def _publish(connection: Connection, vehicle: str, message: Message) -> None:
+    retain = message.topic is Topic.STATUS
+    try:
+        await connection.publish(message.topic.of(vehicle), message.encode(), qos=1, retain=retain)
+    except RefusedError as error:
+        log.error("the broker refused a message", extra={"topic": message.topic, "cause": error})

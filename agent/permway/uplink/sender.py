@@ -1,0 +1,102 @@
+"""Empties an outbox through one connection: a lane per topic, with alerts ahead of the rest."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Protocol
+
+from permway.uplink.connection import Connection, RefusedError
+from permway.uplink.messages import NUMBERED_TOPICS, Queued, Topic
+
+# What a new alert may find ahead of it in the socket: about 2.5 s of a 100 kbit/s link.
+WINDOW_BYTES = 32_000
+WINDOW_MESSAGES = 16
+LONGEST_RETRY_S = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class Mailbag(Protocol):
+    def waiting(self, kind: Topic, limit: int) -> list[Queued]: ...
+
+    def delivered(self, kind: Topic, messages: Sequence[Queued]) -> None: ...
+
+
+async def send_window(connection: Connection, bag: Mailbag, kind: Topic, limit: int = WINDOW_MESSAGES) -> int:
+    """Send the oldest few messages of one kind. Returns how many there were."""
+    window: list[Queued] = []
+    for message in bag.waiting(kind, limit):
+        if sum(len(earlier.payload) for earlier in window) < WINDOW_BYTES:
+            window.append(message)
+    outcomes = await asyncio.gather(
+        *(connection.deliver(message.topic, message.payload) for message in window), return_exceptions=True
+    )
+    if taken := [message for message, error in zip(window, outcomes, strict=True) if error is None]:
+        bag.delivered(kind, taken)
+    for error in filter(None, outcomes):
+        raise error
+    return len(window)
+
+
+class Sender:
+    """A refused topic holds up no other. `refused` gives the broker's reason for each such topic."""
+
+    def __init__(self, bag: Mailbag) -> None:
+        self._bag = bag
+        self._work = {kind: asyncio.Event() for kind in NUMBERED_TOPICS}
+        self._resting = {kind: asyncio.Event() for kind in NUMBERED_TOPICS}
+        self.refused: dict[Topic, str] = {}
+        self.refusals: Counter[Topic] = Counter()
+
+    def wake(self) -> None:
+        """The outbox has something new."""
+        for kind in NUMBERED_TOPICS:
+            self._work[kind].set()
+            if kind not in self.refused:
+                self._resting[kind].clear()
+
+    async def drained(self) -> None:
+        """Wait until everything is delivered or refused."""
+        for resting in self._resting.values():
+            await resting.wait()
+
+    async def run(self, connection: Connection) -> None:
+        self.refused.clear()
+        self.wake()
+        async with asyncio.TaskGroup() as lanes:
+            for kind in NUMBERED_TOPICS:
+                lanes.create_task(self._lane(connection, kind), name=f"send {kind}")
+
+    async def _lane(self, connection: Connection, kind: Topic) -> None:
+        retry_s = 1.0
+        while True:
+            await self._work[kind].wait()
+            for ahead in NUMBERED_TOPICS[: NUMBERED_TOPICS.index(kind)]:
+                await self._resting[ahead].wait()
+            self._work[kind].clear()
+            try:
+                # While refused, one message is enough to ask again with.
+                sent = await send_window(
+                    connection, self._bag, kind, 1 if kind in self.refused else WINDOW_MESSAGES
+                )
+            except RefusedError as error:
+                if kind not in self.refused:
+                    log.error(
+                        "the broker refuses messages; they stay queued", extra={"topic": kind, "cause": error}
+                    )
+                self.refused[kind] = str(error)
+                self.refusals[kind] += 1
+                self._resting[kind].set()
+                await asyncio.sleep(retry_s)
+                retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+                self._work[kind].set()
+                continue
+            self.refused.pop(kind, None)
+            retry_s = 1.0
+            if sent:
+                self._work[kind].set()
+            if self._work[kind].is_set():
+                self._resting[kind].clear()
+            else:
+                self._resting[kind].set()
