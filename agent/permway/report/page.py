@@ -168,7 +168,7 @@ def _cell(value: object, spec: str | None) -> str:
         return f'<span class="badge {value.tone}">{escape(value.text)}</span>'
     if isinstance(value, Zoom):
         return (
-            f'<button data-figure="{escape(value.figure)}" data-start="{value.start:.2f}" '
-            f'data-end="{value.end:.2f}">{escape(value.text)}</button>'
+            f'<button data-figure="{escape(value.figure)}" data-start="{value.start:.4f}" '
+            f'data-end="{value.end:.4f}">{escape(value.text)}</button>'
         )
     return escape(_format(value, spec))

@@ -1,0 +1,245 @@
+"""What the summary and the report need to know of the results. It grows with the track, not the samples."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from permway.measurement import CELL_M
+from permway.records import (
+    EQUIPMENT_PREFIXES,
+    SEVERITIES,
+    UNMAPPED_TRACK,
+    AlertEvent,
+    Results,
+    RideSection,
+    SegmentResult,
+    Status,
+)
+
+RIDE_ESTIMATORS = ("y_qst_mps2", "y_max_mps2", "y_rms_mps2", "z_max_mps2", "z_rms_mps2")
+# Each unmapped journey has a chainage of its own, so an archive of them would need a chart each.
+MAX_STRIPS = 24
+MAX_GAPS = 500
+_RIDE_SPACING_M = 50.0
+
+
+class StripKey(NamedTuple):
+    """One axis of chainage. All journeys share a mapped track's, whose `journey` is 0."""
+
+    track: str
+    journey: int
+
+    @classmethod
+    def of(cls, track: str, journey: int) -> "StripKey":
+        return cls(track, journey if track == UNMAPPED_TRACK else 0)
+
+
+@dataclass(slots=True)
+class Strip:
+    """The latest measured pass of each segment, and the worst ride at each place."""
+
+    low_m: float = math.inf
+    high_m: float = -math.inf
+    segments: dict[float, SegmentResult] = field(default_factory=dict)
+    # Chainage, then the magnitudes of `RIDE_ESTIMATORS`.
+    ride: dict[int, list[float]] = field(default_factory=dict)
+
+    @property
+    def length_m(self) -> float:
+        return max(self.high_m - self.low_m, 0.0)
+
+    def cover(self, *chainages_m: float) -> None:
+        self.low_m, self.high_m = min(self.low_m, *chainages_m), max(self.high_m, *chainages_m)
+
+    def add_segment(self, segment: SegmentResult) -> None:
+        known = self.segments.get(segment.start_m)
+        if known is None or segment.status is Status.MEASURED or known.status is not Status.MEASURED:
+            self.segments[segment.start_m] = segment
+
+    def add_ride(self, row: list[float]) -> None:
+        known = self.ride.setdefault(round(row[0] / _RIDE_SPACING_M), row)
+        if known is not row:
+            known[1:] = [
+                new if new > old or old != old else old for old, new in zip(known, row, strict=True)
+            ][1:]
+
+
+@dataclass(slots=True, kw_only=True)
+class Journey:
+    number: int
+    name: str
+    dated: bool = True
+    start_s: float = math.inf
+    end_s: float = -math.inf
+    distance_m: float = 0.0
+    channels: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def duration_s(self) -> float | None:
+        return self.end_s - self.start_s if self.end_s >= self.start_s else None
+
+
+@dataclass(slots=True)
+class Gap:
+    """Consecutive segments of one pass that were not measured, for one reason."""
+
+    journey: int
+    track: str
+    start_m: float
+    end_m: float
+    status: Status
+
+
+class Sighting(NamedTuple):
+    """An alert's latest event. One that is not `fresh` was open before, and this replay did not change it."""
+
+    event: AlertEvent
+    journey: int
+    fresh: bool
+
+    @property
+    def is_open(self) -> bool:
+        return self.event.event != "cleared"
+
+    @property
+    def is_equipment(self) -> bool:
+        return self.event.finding.kind.startswith(EQUIPMENT_PREFIXES)
+
+    @property
+    def strip(self) -> StripKey | None:
+        place = self.event.finding.place
+        return place and StripKey.of(place.track, self.journey)
+
+    @property
+    def urgency(self) -> tuple[bool, int, float]:
+        finding = self.event.finding
+        excess = abs(finding.value / finding.limit) if finding.value and finding.limit else 0.0
+        return self.is_open, SEVERITIES.index(finding.severity), excess
+
+
+@dataclass(slots=True)
+class Digest:
+    journeys: dict[int, Journey] = field(default_factory=dict)
+    strips: dict[StripKey, Strip] = field(default_factory=dict)
+    strips_left_out: int = 0
+    alerts: dict[str, Sighting] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
+    # Ride sections that have no place, by journey.
+    timed_ride: dict[int, list[RideSection]] = field(default_factory=dict)
+    segments: Counter[Status] = field(default_factory=Counter)
+    sources: Counter[str] = field(default_factory=Counter)
+    estimates: int = 0
+    assumed_speeds_kmh: set[float] = field(default_factory=set)
+    ride_sections: int = 0
+    # The section with the largest value of each estimator, and its journey.
+    worst_ride: dict[str, tuple[float, RideSection, int]] = field(default_factory=dict)
+    worst_n_mv: float | None = None
+    refusals: Counter[str] = field(default_factory=Counter)
+
+    def add(self, journey: Journey, results: Results) -> None:
+        self.journeys[journey.number] = journey
+        times_s = [section.time_s for section in results.ride]
+        for stretch in results.profiles:
+            if len(chainage_m := stretch.columns["chainage_m"]):
+                self._strip(stretch.track, journey).cover(float(chainage_m[0]), float(chainage_m[-1]))
+                journey.distance_m += len(chainage_m) * CELL_M
+                times_s += [float(stretch.columns["time_s"][0]), float(stretch.columns["time_s"][-1])]
+        journey.start_s, journey.end_s = min([journey.start_s, *times_s]), max([journey.end_s, *times_s])
+        for segment in results.segments:
+            self._add_segment(journey, segment)
+        for section in results.ride:
+            self._add_ride(journey, section)
+        for comfort in results.comfort:
+            self._add_n_mv(comfort.n_mv)
+        for event in results.alerts:
+            self.alerts[event.id] = Sighting(event, journey.number, fresh=True)
+        self.refusals.update(results.refusals)
+
+    def add_open_alerts(self, journey: Journey, events: list[AlertEvent]) -> None:
+        """These may hold a worse value than any event did, or come from an earlier replay."""
+        for event in events:
+            self.alerts[event.id] = Sighting(event, journey.number, fresh=event.id in self.alerts)
+
+    def absorb(self, later: "Digest") -> None:
+        self.journeys |= later.journeys
+        for key, strip in later.strips.items():
+            if (known := self.strips.setdefault(key, strip)) is not strip:
+                known.low_m, known.high_m = min(known.low_m, strip.low_m), max(known.high_m, strip.high_m)
+                for segment in strip.segments.values():
+                    known.add_segment(segment)
+                for row in strip.ride.values():
+                    known.add_ride(row)
+        for name, sighting in later.alerts.items():
+            earlier = self.alerts.get(name)
+            self.alerts[name] = (
+                earlier._replace(event=sighting.event) if earlier and not sighting.fresh else sighting
+            )
+        self.gaps = sorted([*self.gaps, *later.gaps], key=lambda gap: gap.start_m - gap.end_m)[:MAX_GAPS]
+        self.timed_ride = dict([*self.timed_ride.items(), *later.timed_ride.items()][-MAX_STRIPS:])
+        self.segments.update(later.segments)
+        self.sources.update(later.sources)
+        self.estimates += later.estimates
+        self.assumed_speeds_kmh |= later.assumed_speeds_kmh
+        self.ride_sections += later.ride_sections
+        for name, worst in later.worst_ride.items():
+            self._add_worst_ride(name, *worst)
+        self._add_n_mv(later.worst_n_mv)
+        self.refusals.update(later.refusals)
+        self._keep_worst_strips()
+
+    def _strip(self, track: str, journey: Journey) -> Strip:
+        key = StripKey.of(track, journey.number)
+        return self.strips.get(key) or self.strips.setdefault(key, Strip())
+
+    def _add_segment(self, journey: Journey, segment: SegmentResult) -> None:
+        self._strip(segment.track, journey).add_segment(segment)
+        self.segments[segment.status] += 1
+        if segment.status is Status.MEASURED:
+            self.sources[str(segment.source)] += 1
+            self.estimates += segment.estimate
+            if segment.line_speed_assumed:
+                self.assumed_speeds_kmh.add(segment.line_speed_kmh)
+            return
+        gap = self.gaps[-1] if self.gaps else None
+        alike = gap and (gap.track, gap.status) == (segment.track, segment.status)
+        if gap and alike and (gap.end_m == segment.start_m or gap.start_m == segment.end_m):
+            gap.start_m, gap.end_m = min(gap.start_m, segment.start_m), max(gap.end_m, segment.end_m)
+        else:
+            self.gaps.append(
+                Gap(journey.number, segment.track, segment.start_m, segment.end_m, segment.status)
+            )
+
+    def _add_ride(self, journey: Journey, section: RideSection) -> None:
+        self.ride_sections += 1
+        values = ride_magnitudes(section)
+        for name, value in zip(RIDE_ESTIMATORS, values, strict=True):
+            self._add_worst_ride(name, value, section, journey.number)
+        if section.start_m is None or section.end_m is None:
+            self.timed_ride.setdefault(journey.number, []).append(section)
+        else:
+            strip = self._strip(section.track, journey)
+            strip.cover(section.start_m, section.end_m)
+            strip.add_ride([(section.start_m + section.end_m) / 2, *values])
+
+    def _add_worst_ride(self, name: str, value: float, section: RideSection, journey: int) -> None:
+        if value > self.worst_ride.get(name, (-1.0,))[0]:
+            self.worst_ride[name] = value, section, journey
+
+    def _add_n_mv(self, n_mv: float | None) -> None:
+        if n_mv is not None:
+            self.worst_n_mv = max(n_mv, self.worst_n_mv or 0.0)
+
+    def _keep_worst_strips(self) -> None:
+        if len(self.strips) > MAX_STRIPS:
+            urgent = sorted(self.alerts.values(), key=lambda sighting: sighting.urgency)
+            rank = {sighting.strip: index for index, sighting in enumerate(urgent)}
+            ranked = sorted(self.strips, key=lambda key: (rank.get(key, -1), self.strips[key].length_m))
+            for key in ranked[:-MAX_STRIPS]:
+                del self.strips[key]
+                self.strips_left_out += 1
+
+
+def ride_magnitudes(section: RideSection) -> list[float]:
+    return [math.nan if (value := getattr(section, name)) is None else abs(value) for name in RIDE_ESTIMATORS]

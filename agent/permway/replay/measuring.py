@@ -1,0 +1,104 @@
+"""The first stage of one journey, which needs nothing from any other: read it and measure it."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from permway import __version__
+from permway.config.logs import LogOptions
+from permway.config.settings import Settings
+from permway.errors import InputError
+from permway.measurement import Measurement
+from permway.measuring import Measurer
+from permway.replay import scratch
+from permway.samples import Block
+from permway.sources.logs import open_log
+
+_BLOCKS_AHEAD = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """`key` changes with anything that would change the journey's results."""
+
+    number: int
+    key: str
+    paths: list[Path]
+    size_bytes: int
+    options: LogOptions
+    settings: Settings
+
+    @property
+    def name(self) -> str:
+        more = len(self.paths) - 1
+        return str(self.paths[0]) + (f" and {more} more" if more else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    measurements: list[Measurement]
+    fraction_read: float
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """The last item of a journey. After a `failure`, its steps count for nothing."""
+
+    failure: str | None = None
+    dated: bool = True
+    channels: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+Measured = Generator[Step | Ending, None, None]
+
+
+def measure(task: Task) -> Measured:
+    try:
+        log = open_log(task.paths, task.options)
+        measurer = Measurer(task.settings, log.channels)
+        with closing(_read_ahead(log.blocks())) as blocks:
+            for block in blocks:
+                yield Step(measurer.feed(block), log.fraction_read)
+        yield Step(measurer.finish(), 1.0)
+        yield Ending(dated=log.dated, channels=sorted(log.channels), notes=list(log.notes))
+    except InputError as error:
+        named = any(path.name in str(error) for path in task.paths)
+        yield Ending(failure=str(error) if named else f"{task.name}: {error}")
+    except OSError as error:
+        yield Ending(failure=f"{error.filename or task.name}: {error.strerror or error}")
+
+
+def measure_in_archive(task: Task) -> Measured:
+    """One log that trips a fault of ours must not cost the others their results."""
+    try:
+        yield from measure(task)
+    except Exception as error:
+        yield Ending(failure=f"{task.name}: unexpected {error!r}; replay it alone for the details")
+
+
+def measure_to_file(task: Task, path: Path, version: str) -> None:
+    """What a worker runs."""
+    if version != __version__:
+        raise InputError(f"a worker has permway {__version__}, and this machine has {version}")
+    for needed in (path.parent, *task.paths):
+        if not needed.exists():
+            raise InputError(f"{needed}: a worker cannot see this; share it under the same path")
+    with scratch.appearing_whole(path) as file:
+        for item in measure_in_archive(task):
+            scratch.dump(item, file)
+
+
+def _read_ahead(blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """Decoding releases the interpreter, so it runs beside the pipeline."""
+    reader = ThreadPoolExecutor(1, "reader")
+    try:
+        coming = deque(reader.submit(next, blocks, None) for _ in range(_BLOCKS_AHEAD))
+        while (block := coming.popleft().result()) is not None:
+            coming.append(reader.submit(next, blocks, None))
+            yield block
+    finally:
+        reader.shutdown(cancel_futures=True)

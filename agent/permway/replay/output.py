@@ -1,0 +1,133 @@
+"""Results in, files and a report out. Earlier output is replaced only once the new is complete."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from permway.config.settings import Settings
+from permway.records import Comfort, Results, RideSection, SegmentResult, SegmentState
+from permway.replay.digest import Digest, Journey
+from permway.replay.profile_file import ProfileWriter, join_profiles
+from permway.replay.record_files import RecordFile, join_lines, utc_text
+from permway.replay.report import write_report
+from permway.ride.zones import ZoneStatistic, zone_statistics
+from permway.tables.writing import write_csv
+
+WORK_FOLDER = ".unfinished"
+PROFILE, ALERTS, REPORT = "profile.parquet", "alerts.jsonl", "report.html"
+_JOURNEY_TABLES = ("segments.csv", "ride.csv", "comfort.csv", "ride_zones.csv")
+FILES = (PROFILE, *_JOURNEY_TABLES, "states.csv", ALERTS, "journeys.csv", "failures.csv", REPORT)
+
+
+class Failure(NamedTuple):
+    journey: int
+    log: str
+    message: str
+
+
+class Part:
+    """One journey's share of each file, in a folder of its own. The caller adds `ALERTS`."""
+
+    def __init__(self, folder: Path, journey: Journey, settings: Settings) -> None:
+        self.digest = Digest(journeys={journey.number: journey})
+        self._journey = journey
+        self._settings = settings
+        self._sections: list[RideSection] = []
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        with ExitStack() as opened:
+            self._profile = ProfileWriter(folder / PROFILE, journey.number)
+            opened.callback(self._profile.close)
+            self._segments, self._ride, self._comfort, self._zones = (
+                opened.enter_context(RecordFile.open(folder / name, record, extra=("dated", "journey")))
+                for name, record in zip(
+                    _JOURNEY_TABLES, (SegmentResult, RideSection, Comfort, ZoneStatistic), strict=True
+                )
+            )
+            self._opened = opened.pop_all()
+
+    def add(self, results: Results) -> None:
+        for stretch in results.profiles:
+            self._profile.add(stretch, results.dated)
+        for file, records in (
+            (self._segments, results.segments),
+            (self._ride, results.ride),
+            (self._comfort, results.comfort),
+        ):
+            file.write(records, results.dated, self._journey.number, dated=results.dated)
+        self._sections += results.ride
+        self.digest.add(self._journey, results)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        with self._opened:
+            zones = zone_statistics(self._sections, self._settings.ride)
+            self._zones.write(zones, self._journey.dated, self._journey.number)
+
+
+def assemble(
+    out: Path,
+    parts: Sequence[Path],
+    digest: Digest,
+    states: Iterable[SegmentState],
+    failures: Sequence[Failure],
+    settings: Settings,
+) -> Path:
+    """Complete every file in the work folder. Returns where they are, for `deliver`."""
+    folder = parts[0]
+    if len(parts) > 1:
+        (folder := out / WORK_FOLDER / "joined").mkdir(exist_ok=True)
+        join_profiles((part / PROFILE for part in parts), folder / PROFILE)
+        for name in (*_JOURNEY_TABLES, ALERTS):
+            join_lines([part / name for part in parts], folder / name, headed=name != ALERTS)
+    ordered = sorted(states, key=lambda state: (state.track, state.start_m))
+    with RecordFile.open(folder / "states.csv", SegmentState) as file:
+        file.write(ordered)
+    write_csv(folder / "failures.csv", Failure._fields, failures)
+    write_csv(
+        folder / "journeys.csv",
+        ("journey", "log", "dated", "start", "duration_s", "distance_m", "channels", "notes"),
+        map(_journey_row, digest.journeys.values()),
+    )
+    write_report(folder / REPORT, folder / PROFILE, digest, ordered, failures, settings)
+    return folder
+
+
+def _journey_row(journey: Journey) -> tuple[object, ...]:
+    timed = journey.duration_s is not None
+    return (
+        journey.number,
+        journey.name,
+        journey.dated,
+        utc_text(journey.start_s) if timed and journey.dated else None,
+        journey.duration_s and round(journey.duration_s, 1),
+        journey.distance_m or None,
+        " ".join(journey.channels),
+        "; ".join(journey.notes),
+    )
+
+
+def deliver(folder: Path, out: Path) -> None:
+    for name in FILES:
+        (folder / name).replace(out / name)
+    shutil.rmtree(out / WORK_FOLDER, ignore_errors=True)
+
+
+def write_results(
+    out: Path, name: str, results: Iterable[Results], alerts: Iterable[bytes], settings: Settings
+) -> Digest:
+    """All of replay's files for one journey that ran elsewhere. `alerts` are its MQTT payloads."""
+    folder, journey = out / WORK_FOLDER / "part", Journey(number=1, name=name)
+    states: dict[tuple[str, float], SegmentState] = {}
+    with Part(folder, journey, settings) as part:
+        for result in results:
+            journey.dated = result.dated
+            part.add(result)
+            states |= {(state.track, state.start_m): state for state in result.states}
+    (folder / ALERTS).write_bytes(b"".join(payload + b"\n" for payload in alerts))
+    deliver(assemble(out, [folder], part.digest, states.values(), [], settings), out)
+    return part.digest

@@ -1,0 +1,51 @@
+"""Turns the paths that the user named into journeys, in time order, with the keys that a resume goes by."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from permway import __version__
+from permway.config.file import Config
+from permway.config.settings import Settings
+from permway.errors import InputError
+from permway.replay import output
+from permway.replay.measuring import Task
+from permway.sources.logs import find_journeys
+
+
+def plan_tasks(logs: Sequence[Path], out: Path, config: Config) -> list[Task]:
+    ours = {(out / name).resolve() for name in output.FILES}
+    for log in logs:
+        if log.resolve() in ours:
+            raise InputError(f"{log}: the results would overwrite this log; choose another --out")
+    journeys = [paths for paths in find_journeys(logs, config.log) if not _is_output(paths[0])]
+    if not journeys:
+        raise InputError(f"{', '.join(map(str, logs))}: no logs found")
+    # Workers get no more of the configuration than decides results: it also holds passwords.
+    settings = Settings.model_construct(**{name: getattr(config, name) for name in Settings.model_fields})
+    # A journey is assessed against all before it, so each key takes in the one before.
+    chain = hashlib.sha256(repr((__version__, settings, config.log, _stamps([config.route]))).encode())
+    tasks = []
+    for number, paths in enumerate(journeys, start=1):
+        stamps = _stamps(paths)
+        chain.update(repr(stamps).encode())
+        size_bytes = sum(size for _, size, _ in stamps)
+        tasks.append(Task(number, chain.hexdigest()[:20], paths, size_bytes, config.log, settings))
+    return tasks
+
+
+def _is_output(path: Path) -> bool:
+    """The folder of logs may hold the results of an earlier replay."""
+    finished = path.name in output.FILES and (path.parent / output.REPORT).exists()
+    return finished or output.WORK_FOLDER in path.parts
+
+
+def _stamps(paths: Sequence[Path | None]) -> list[tuple[str, int, int]]:
+    files = [
+        file for path in paths if path for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
+    ]
+    return [
+        (str(file.resolve()), (stat := file.stat()).st_size, stat.st_ctime_ns)
+        for file in files
+        if file.exists()
+    ]

@@ -1,0 +1,153 @@
+"""profile.parquet: written in a thread while the pipeline goes on, and read back for the charts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from permway.records import ProfileStretch
+from permway.samples import Floats
+
+_GROUP_ROWS = 65_536
+_MEASURED_COLUMNS = (
+    "d1_left_mm",
+    "d1_right_mm",
+    "d1_mm",
+    "d2_left_mm",
+    "d2_right_mm",
+    "d1_error_mm",
+    "twist_mm_per_m",
+    "alignment_mm",
+    "speed_mps",
+    "position_error_m",
+)
+_SCHEMA = pa.schema(
+    [
+        pa.field("track", pa.string(), nullable=False),
+        pa.field("chainage_m", pa.float64(), nullable=False),
+        ("time", pa.float64()),
+        *((name, pa.float32()) for name in _MEASURED_COLUMNS),
+        pa.field("dated", pa.bool_(), nullable=False),
+        pa.field("journey", pa.int32(), nullable=False),
+        pa.field("pass_number", pa.int32(), nullable=False),
+    ]
+)
+
+
+def _open(path: Path) -> Any:
+    # Measured values are noise to a compressor, and cost more time than all the rest if it tries.
+    repeating = ["track", "journey", "pass_number"]
+    return pq.ParquetWriter(
+        str(path),
+        _SCHEMA,
+        compression="none",
+        use_dictionary=repeating,
+        write_statistics=["chainage_m", "journey"],
+    )
+
+
+class ProfileWriter:
+    """One journey's rows. A row group holds one pass only."""
+
+    def __init__(self, path: Path, journey: int) -> None:
+        self._file = _open(path)
+        self._journey = journey
+        self._thread = ThreadPoolExecutor(1, "profile")
+        self._writing: Future[None] | None = None
+        self._waiting: list[ProfileStretch] = []
+        self._waiting_rows = 0
+        self._pass: tuple[str, int, bool] | None = None
+
+    def add(self, stretch: ProfileStretch, dated: bool) -> None:
+        if self._pass != (this_pass := (stretch.track, stretch.pass_number, dated)):
+            self._hand_over()
+            self._pass = this_pass
+        self._waiting.append(stretch)
+        self._waiting_rows += len(stretch.columns["chainage_m"])
+        if self._waiting_rows >= _GROUP_ROWS:
+            self._hand_over()
+
+    def close(self) -> None:
+        try:
+            self._hand_over()
+            self._wait()
+        finally:
+            self._thread.shutdown()
+            self._file.close()
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing is not None:
+            writing.result()
+
+    def _hand_over(self) -> None:
+        stretches, rows = self._waiting, self._waiting_rows
+        self._waiting, self._waiting_rows = [], 0
+        if rows and self._pass is not None:
+            self._wait()
+            self._writing = self._thread.submit(self._write, stretches, rows, *self._pass)
+
+    def _write(
+        self, stretches: list[ProfileStretch], rows: int, track: str, number: int, dated: bool
+    ) -> None:
+        def joined(name: str, dtype: str) -> Any:
+            values = np.concatenate([stretch.columns[name] for stretch in stretches], dtype=dtype)
+            return _array(values, known=~np.isnan(values))
+
+        name = track.encode()
+        offsets = np.arange(rows + 1, dtype=np.int32) * len(name)
+        columns = [
+            pa.Array.from_buffers(
+                pa.string(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(name * rows)]
+            ),
+            joined("chainage_m", "f8"),
+            joined("time_s", "f8"),
+            *(joined(name, "f4") for name in _MEASURED_COLUMNS),
+            pa.Array.from_buffers(pa.bool_(), rows, [None, _bits(np.full(rows, dated))]),
+            _array(np.full(rows, self._journey, np.int32)),
+            _array(np.full(rows, number, np.int32)),
+        ]
+        self._file.write_table(pa.Table.from_arrays(columns, schema=_SCHEMA))
+
+
+def _bits(flags: NDArray[np.bool_]) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _array(values: NDArray[Any], known: NDArray[np.bool_] | None = None) -> Any:
+    # pyarrow.array() would import pandas.
+    buffers = [None if known is None or known.all() else _bits(known), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def join_profiles(parts: Iterable[Path], path: Path) -> None:
+    with _open(path) as joined:
+        for part in parts:
+            with pq.ParquetFile(str(part)) as file:
+                for group in range(file.num_row_groups):
+                    joined.write_table(file.read_row_group(group))
+
+
+def read_profile(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, int, dict[str, Floats]]]:
+    """Each row group's track, journey and numeric columns, with NaN for not measured."""
+    with pq.ParquetFile(str(path), read_dictionary=["track"]) as file:
+        for group in range(file.num_row_groups):
+            table = file.reader.read_row_group(
+                group, [_SCHEMA.get_field_index(name) for name in ("track", "journey", *columns)]
+            )
+            values = {name: _floats(table[name].chunk(0)) for name in columns}
+            yield table["track"][0].as_py(), table["journey"][0].as_py(), values
+
+
+def _floats(array: Any) -> Floats:
+    known, data = array.buffers()
+    values: Floats = np.frombuffer(data, f"f{array.type.byte_width}", len(array))
+    if not array.null_count:
+        return values
+    flags = np.unpackbits(np.frombuffer(known, np.uint8), count=len(array), bitorder="little")
+    return np.where(flags, values, np.nan)

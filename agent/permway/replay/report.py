@@ -1,0 +1,328 @@
+"""report.html: what to act on first, then the charts, then what the replay could not tell."""
+
+import heapq
+from collections.abc import Sequence
+from pathlib import Path
+
+from permway.config.settings import Settings
+from permway.records import UNMAPPED_TRACK, SegmentState, Status
+from permway.replay import summary
+from permway.replay.charts import strip_chart, timed_ride_chart
+from permway.replay.digest import MAX_GAPS, RIDE_ESTIMATORS, Digest, Journey, Sighting, StripKey
+from permway.replay.envelopes import level_envelopes
+from permway.replay.record_files import utc_text
+from permway.report.page import Badge, Page, Zoom
+
+_MAX_ALERTS = 1000
+_ROUGHEST = 12
+_ZOOM_MARGIN_M = 120.0
+_REMEDIES = {
+    Status.TOO_SLOW: "The signal falls below the sensor's noise. Usual around stops.",
+    Status.NO_SPEED: "Check the odometer or GNSS, or give --speed.",
+    Status.NO_DATA: "The log has a gap.",
+    Status.SENSOR_FAULT: "See the equipment faults.",
+    Status.RATE_TOO_LOW: "Record at a higher rate.",
+    Status.SENSOR_BAND: "The sensor's corner frequencies do not cover the band at this speed.",
+    Status.NO_SENSOR: "The log has no vertical acceleration; see permway inspect.",
+    Status.PARTIAL: "The journey began, ended or changed track there.",
+}
+
+
+def write_report(
+    path: Path,
+    profile: Path,
+    digest: Digest,
+    states: Sequence[SegmentState],
+    failures: Sequence[tuple[int, str, str]],
+    settings: Settings,
+) -> None:
+    page = Page("Track level and ride report", _subtitle(digest, settings))
+    alerts = summary.by_urgency(digest)
+    page.facts(_facts(digest, alerts))
+    if failures:
+        page.note(f"{summary.counted(len(failures), 'log')} could not be used: see Logs, below.")
+    for caveat in summary.caveats(digest):
+        page.note(caveat)
+    _alerts(page, digest, alerts)
+    _charts(page, digest, profile, alerts, states, settings)
+    _roughest(page, digest, states)
+    _ride(page, digest, settings)
+    _not_measured(page, digest, settings)
+    _logs(page, digest, failures)
+    page.write(path)
+
+
+def _when(journey: Journey, time_s: float) -> str:
+    return utc_text(time_s)[:19].replace("T", " ") if journey.dated else f"{time_s:.0f} s (undated)"
+
+
+def _subtitle(digest: Digest, settings: Settings) -> str:
+    journeys = list(digest.journeys.values())
+    parts = (
+        [settings.vehicle_id] if settings.vehicle_id != Settings.model_fields["vehicle_id"].default else []
+    )
+    parts.append(Path(journeys[0].name).name if len(journeys) == 1 else f"{len(journeys):,} journeys")
+    if dated := [journey for journey in journeys if journey.dated and journey.duration_s is not None]:
+        first = _when(dated[0], min(journey.start_s for journey in dated))[:16]
+        last = _when(dated[0], max(journey.end_s for journey in dated))[:16]
+        parts.append(f"{first} to {last.removeprefix(first[:11])} UTC")
+    return " · ".join(parts)
+
+
+def _facts(digest: Digest, alerts: Sequence[Sighting]) -> dict[str, object]:
+    def tally(equipment: bool) -> Badge:
+        found = [each for each in alerts if each.is_open and each.is_equipment == equipment]
+        # Without a measurement, no alert is not good news.
+        quiet = Badge("0", "good" if digest.sources or digest.worst_ride else "plain")
+        return Badge(f"{len(found):,}", found[0].event.finding.severity) if found else quiet
+
+    segments = [segment for strip in digest.strips.values() for segment in strip.segments.values()]
+    peak_mm = max((abs(each.peak_mm) for each in segments if each.peak_mm is not None), default=None)
+    sd_mm = max((each.sd_mm for each in segments if each.sd_mm is not None), default=None)
+    total, distance_km = digest.segments.total(), summary.distance_km(digest)
+    estimate = " (estimate)" if digest.estimates else ""
+    return {
+        "Travelled": f"{distance_km:,.1f} km" if distance_km else None,
+        "Level measured": f"{100 * digest.segments[Status.MEASURED] // total} %" if total else None,
+        "Open track and ride alerts": tally(equipment=False),
+        "Open equipment faults": tally(equipment=True),
+        f"Largest D1 peak{estimate}": peak_mm and f"{peak_mm:.1f} mm",
+        f"Roughest SD{estimate}": sd_mm and f"{sd_mm:.2f} mm",
+    }
+
+
+def _track(digest: Digest, key: StripKey) -> str:
+    several = key.track == UNMAPPED_TRACK and len(digest.journeys) > 1
+    return f"{key.track}, journey {key.journey}" if several else key.track
+
+
+def _place(
+    digest: Digest, key: StripKey, start_m: float, end_m: float | None = None
+) -> tuple[str, Zoom | str]:
+    """A table's cells for track and chainage. The chainage zooms the track's chart."""
+    low_m, high_m = sorted((start_m, start_m if end_m is None else end_m))
+    text = f"{low_m / 1000:.3f}" + ("" if end_m is None else f" – {high_m / 1000:.3f}")
+    zoom = Zoom(text, repr(key), (low_m - _ZOOM_MARGIN_M) / 1000, (high_m + _ZOOM_MARGIN_M) / 1000)
+    strip = digest.strips.get(key)
+    return _track(digest, key), zoom if strip and strip.low_m <= high_m and low_m <= strip.high_m else text
+
+
+def _alert_row(digest: Digest, sighting: Sighting) -> list[object]:
+    finding, journey = sighting.event.finding, digest.journeys[sighting.journey]
+    place, key = finding.place, sighting.strip
+    remarks = [finding.detail, None if sighting.fresh else "open before this replay"]
+    if finding.source in ("bogie", "body") and finding.kind.startswith("level"):
+        remarks.append(f"from the {finding.source}")
+    if place is not None:
+        offset = f"{place.post_offset_m:+.0f} m" if place.post_offset_m is not None else ""
+        remarks += [place.asset, place.post and f"post {place.post} {offset}"]
+        remarks.append("track uncertain" if place.placement == "ambiguous" else None)
+        remarks.append(
+            "line speed assumed" if place.line_speed_assumed and not sighting.is_equipment else None
+        )
+    return [
+        Badge(finding.severity, finding.severity) if sighting.is_open else Badge("cleared", "good"),
+        summary.kind_name(finding.kind),
+        *(_place(digest, key, place.chainage_m) if place and key else (None, None)),
+        place and place.position_error_m,
+        finding.rail or finding.subject,
+        None if finding.value is None else f"{finding.value:.3g} {finding.unit}",
+        finding.limit,
+        _when(journey, finding.time_s) if sighting.fresh else utc_text(finding.time_s)[:19].replace("T", " "),
+        f"{place.lat:.5f}, {place.lon:.5f}" if place and place.lat is not None else None,
+        "; ".join(filter(None, remarks)),
+    ]
+
+
+def _alerts(page: Page, digest: Digest, alerts: Sequence[Sighting]) -> None:
+    page.heading("Alerts")
+    for equipment in (False, True):
+        found = [sighting for sighting in alerts if sighting.is_equipment == equipment]
+        if equipment and not found:
+            return
+        if equipment:
+            page.subheading("Equipment faults")
+        page.table(
+            [
+                "Severity",
+                "What",
+                "Track",
+                "km",
+                "± m",
+                "Part" if equipment else "Rail",
+                "Value",
+                "Limit",
+                "Seen, UTC",
+                "Latitude, longitude",
+                "Remarks",
+            ],
+            [_alert_row(digest, sighting) for sighting in found[:_MAX_ALERTS]],
+            formats={"± m": ".1f"},
+            empty="No track or ride alert. That says nothing of what was not measured.",
+        )
+        if len(found) > _MAX_ALERTS:
+            page.text(f"These are the worst {_MAX_ALERTS:,} of {len(found):,}. alerts.jsonl has every event.")
+
+
+def _charts(
+    page: Page,
+    digest: Digest,
+    profile: Path,
+    alerts: Sequence[Sighting],
+    states: Sequence[SegmentState],
+    settings: Settings,
+) -> None:
+    page.heading("Strip charts")
+    envelopes = level_envelopes(profile, digest.strips)
+    for key, strip in sorted(digest.strips.items(), key=lambda item: (item[0].journey, item[0].track)):
+        page.subheading(f"Track: {_track(digest, key)}")
+        own_alerts = [sighting for sighting in alerts if sighting.strip == key]
+        own_states = [state for state in states if state.track == key.track]
+        page.figure(
+            strip_chart(strip, envelopes.pop(key), own_alerts, own_states, settings),
+            "Drag to zoom and double-click to go back, or click a chainage in a table. Dashes are limits, "
+            "rings are open alerts and grey was not measured. Level and ride show the extremes of all "
+            "passes, at any zoom. Left and right are "
+            + ("the vehicle's." if key.track == UNMAPPED_TRACK else "as seen towards rising chainage."),
+            name=repr(key),
+        )
+    for number, sections in digest.timed_ride.items():
+        page.subheading(f"Ride where the speed is unknown, journey {number}")
+        page.figure(timed_ride_chart(sections, digest.journeys[number].start_s, settings))
+    if digest.strips_left_out:
+        page.note(
+            f"{summary.counted(digest.strips_left_out, 'chart')} left out, those with the mildest alerts. "
+            "Replay fewer logs, or give a route so that journeys share a chart."
+        )
+    if not digest.strips and not digest.timed_ride:
+        page.text("Nothing was measured.")
+
+
+def _roughest(page: Page, digest: Digest, states: Sequence[SegmentState]) -> None:
+    measured = (
+        (segment.sd_mm / (segment.sd_limit_mm or 1.0), key, segment)
+        for key, strip in digest.strips.items()
+        for segment in strip.segments.values()
+        if segment.sd_mm is not None
+    )
+    known = {(state.track, state.start_m): state for state in states}
+    rows = []
+    for excess, key, segment in heapq.nlargest(_ROUGHEST, measured, key=lambda entry: entry[0]):
+        row: list[object] = [
+            *_place(digest, key, segment.start_m, segment.end_m),
+            segment.sd_mm,
+            segment.sd_error_mm,
+            segment.sd_limit_mm,
+            Badge(f"{excess:.0%}", "alert" if excess > 1 else "plain") if segment.sd_limit_mm else None,
+            segment.class_100m,
+            segment.peak_mm,
+            f"{segment.source}{' (estimate)' if segment.estimate else ''}",
+        ]
+        if state := known.get((segment.track, segment.start_m)):
+            due = None if state.limit_date_s is None else utc_text(state.limit_date_s)[:10]
+            row += [state.passes, state.rate_mm_per_year, due]
+        rows.append(row + [None] * 3)
+    if rows:
+        page.heading("Roughest segments")
+        page.text(
+            "The worse rail's standard deviation on the latest pass, against its limit. The class is after "
+            "EN 13848-6, but worked out on the segment and not on 200 m."
+        )
+        columns = ["Track", "km", "SD, mm", "± mm", "Limit, mm", "Of limit", "Class", "Peak, mm", "Sensor"]
+        columns += ["Passes", "Growth, mm/year", "Limit reached"] if known else []
+        formats = {"SD, mm": ".2f", "± mm": ".2f", "Peak, mm": ".1f", "Growth, mm/year": ".2f"}
+        page.table(columns, [row[: len(columns)] for row in rows], formats)
+
+
+def _ride(page: Page, digest: Digest, settings: Settings) -> None:
+    page.heading("Ride")
+    rows = []
+    for name in filter(digest.worst_ride.__contains__, RIDE_ESTIMATORS):
+        (value, section, journey), limit = digest.worst_ride[name], getattr(settings.ride, name)
+        key = StripKey.of(section.track, journey)
+        rows.append(
+            [
+                summary.kind_name(f"ride_{name.removesuffix('_mps2')}").removeprefix("Ride: ").capitalize(),
+                value,
+                limit,
+                Badge(f"{value / limit:.0%}", "alert" if value > limit else "good"),
+                *(
+                    (None, None)
+                    if section.start_m is None
+                    else _place(digest, key, section.start_m, section.end_m)
+                ),
+                section.zone,
+                section.speed_kmh,
+            ]
+        )
+    if rows:
+        page.text(f"The worst of {summary.counted(digest.ride_sections, 'section')}, after UIC 518.")
+    page.table(
+        ["Estimator", "Worst, m/s²", "Limit, m/s²", "Of limit", "Track", "km", "Zone", "Speed, km/h"],
+        rows,
+        {"Worst, m/s²": ".2f", "Speed, km/h": ".0f"},
+        empty="Not measured. Ride needs body_y or body_z.",
+    )
+    if digest.worst_n_mv is not None:
+        page.text(
+            f"Comfort N_MV after EN 12299 was at worst {digest.worst_n_mv:.1f}; under 2.5 is comfortable."
+        )
+
+
+def _not_measured(page: Page, digest: Digest, settings: Settings) -> None:
+    page.heading("Not measured")
+    page.table(
+        ["Level was not measured because", "Segments", "km", "What it means"],
+        [
+            (summary.reason(status), count, count * settings.segment_m / 1000, _REMEDIES.get(status))
+            for status, count in digest.segments.most_common()
+            if status is not Status.MEASURED
+        ],
+        {"km": ".1f"},
+        empty="Level was measured in every segment." if digest.segments else "No level: no travel is known.",
+    )
+    if gaps := sorted(digest.gaps, key=lambda gap: gap.start_m - gap.end_m)[:MAX_GAPS]:
+        page.table(
+            ["Track", "km", "Length, m", "Why", "Journey"],
+            [
+                (
+                    *_place(digest, StripKey.of(gap.track, gap.journey), gap.start_m, gap.end_m),
+                    round(gap.end_m - gap.start_m),
+                    summary.reason(gap.status),
+                    gap.journey,
+                )
+                for gap in gaps
+            ],
+        )
+    if len(gaps) == MAX_GAPS:
+        page.text(f"These are the {MAX_GAPS} longest stretches. segments.csv has them all.")
+    if digest.refusals:
+        page.subheading("Input that was set aside")
+        refusals = sorted(digest.refusals.items())
+        page.table(
+            ["Reason", "Count"], [(name.replace("_", " "), count) for name, count in refusals if count]
+        )
+    page.text("Gauge and cant are never measured. Twist and alignment are estimates, and cannot clear track.")
+
+
+def _logs(page: Page, digest: Digest, failures: Sequence[tuple[int, str, str]]) -> None:
+    page.heading("Logs")
+    page.table(
+        ["Journey", "Log", "Start, UTC", "Duration", "km", "Channels", "Notes"],
+        [
+            (
+                journey.number,
+                journey.name,
+                None if journey.duration_s is None else _when(journey, journey.start_s),
+                None if journey.duration_s is None else summary.duration_text(journey.duration_s),
+                journey.distance_m / 1000 or None,
+                ", ".join(journey.channels),
+                "; ".join(journey.notes),
+            )
+            for journey in digest.journeys.values()
+        ],
+        {"km": ".1f"},
+    )
+    if failures:
+        page.subheading("Logs that could not be used")
+        page.table(["Journey", "Log", "Why"], failures)

@@ -1,0 +1,205 @@
+"""One replay: journeys measured anywhere, assessed here in time order, and each kept as it completes."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from permway.assessing import Assessor
+from permway.config.file import Config
+from permway.errors import InputError
+from permway.memory import Changes, Draft
+from permway.records import Results, SegmentState
+from permway.replay import output, scratch
+from permway.replay.digest import Digest, Journey
+from permway.replay.keeping import Keeper
+from permway.replay.measuring import Ending, Measured, Task, measure, measure_in_archive
+from permway.replay.planning import plan_tasks
+
+if TYPE_CHECKING:
+    from permway.position.route import Route
+    from permway.store import Store
+
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """`publish` sends what is queued in a store. Without it, nothing is queued."""
+
+    logs: Sequence[Path]
+    out: Path
+    config: Config
+    state: Path | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    publish: "Callable[[Store], object] | None" = None
+
+
+@dataclass(slots=True)
+class Outcome:
+    digest: Digest = field(default_factory=Digest)
+    failures: list[output.Failure] = field(default_factory=list)
+    resumed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Assessed:
+    """All that a resume needs of a journey, besides its part of the files."""
+
+    digest: Digest | None = None
+    changes: Changes = field(default_factory=dict)
+    failure: str | None = None
+
+
+def replay(request: Request, progress: Progress = lambda _name, _fraction: None) -> Outcome:
+    """If no journey can be read, the output folder and the state are left as they were."""
+    route = _load_route(request.config.route)
+    out, work = request.out, request.out / output.WORK_FOLDER
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: --out must be a folder, and this is a file")
+    out_is_new = not out.exists()
+    tasks = plan_tasks(request.logs, out, request.config)
+    work.mkdir(parents=True, exist_ok=True)
+    # An outbox in the work folder lets a publication that broke off be resumed.
+    state = request.state or (work / "outbox" if request.publish else None)
+    with Keeper(state, request.config, queue=request.publish is not None) as keeper:
+        run = _Run(request, route, keeper, tasks, progress)
+        parts = run.assess_all()
+        if parts:
+            folder = output.assemble(
+                out, parts, run.outcome.digest, run.states(), run.outcome.failures, request.config
+            )
+            if request.publish is not None and keeper.store is not None:
+                request.publish(keeper.store)
+    if parts:
+        (folder / _DONE).unlink(missing_ok=True)
+        output.deliver(folder, out)
+    else:
+        for task in tasks:
+            shutil.rmtree(run.part_of(task), ignore_errors=True)
+        # An earlier replay that was interrupted may still have its work there.
+        with suppress(OSError):
+            work.rmdir()
+            if out_is_new:
+                out.rmdir()
+    return run.outcome
+
+
+def _load_route(path: Path | None) -> "Route | None":
+    if path is None:
+        return None
+    from permway.sources.route_file import load_route
+
+    return load_route(path)
+
+
+_DONE, _STORING = "done", "storing"
+
+
+class _Run:
+    def __init__(
+        self, request: Request, route: "Route | None", keeper: Keeper, tasks: list[Task], progress: Progress
+    ) -> None:
+        self.outcome = Outcome()
+        self._request, self._route, self._keeper, self._tasks = request, route, keeper, tasks
+        self._progress = progress
+        self._work = request.out / output.WORK_FOLDER
+        self._total_bytes = max(sum(task.size_bytes for task in tasks), 1)
+        self._done_bytes = 0
+
+    def part_of(self, task: Task) -> Path:
+        return self._work / f"{task.key}-{self._keeper.identity}"
+
+    def assess_all(self) -> list[Path]:
+        """Returns the folders of the journeys that have results."""
+        parts = []
+        while self.outcome.resumed < len(self._tasks) and self._is_done(self._tasks[self.outcome.resumed]):
+            self.outcome.resumed += 1
+        with ExitStack() as stack:
+            measured = self._measure(self._tasks[self.outcome.resumed :], stack)
+            for index, task in enumerate(self._tasks):
+                if index < self.outcome.resumed:
+                    (assessed,) = scratch.load_all(self.part_of(task) / _DONE)
+                    self._keeper.recall(assessed.changes, self.part_of(task) / output.ALERTS)
+                else:
+                    with closing(next(measured)) as items:
+                        assessed = self._assess(task, items)
+                self._done_bytes += task.size_bytes
+                if assessed.digest is None:
+                    self.outcome.failures.append(
+                        output.Failure(task.number, task.name, str(assessed.failure))
+                    )
+                else:
+                    self.outcome.digest.absorb(assessed.digest)
+                    parts.append(self.part_of(task))
+        self._progress("Writing the report", 1.0)
+        return parts
+
+    def states(self) -> Iterator[SegmentState]:
+        if self._route is not None or self._keeper.store is not None:
+            from permway.condition.history import stored_states
+
+            yield from stored_states(self._keeper.memory)
+
+    def _is_done(self, task: Task) -> bool:
+        part = self.part_of(task)
+        if (part / _STORING).exists() and self._keeper.last_kept() == task.key:
+            (part / _STORING).replace(part / _DONE)
+        return (part / _DONE).exists()
+
+    def _measure(self, tasks: list[Task], stack: ExitStack) -> Iterator[Measured]:
+        jobs = min(self._request.jobs or _cores(), len(tasks))
+        if not tasks or (jobs == 1 and self._request.scheduler is None):
+            return map(measure if len(self._tasks) == 1 else measure_in_archive, tasks)
+        from permway.replay.workers import ClusterWorkers, LocalWorkers, Workers, measure_elsewhere
+
+        address = self._request.scheduler
+        workers: Workers = LocalWorkers(jobs) if address is None else ClusterWorkers(address)
+        stack.callback(workers.close)
+        return measure_elsewhere(tasks, self._work, workers)
+
+    def _assess(self, task: Task, items: Measured) -> _Assessed:
+        # The journey works on a draft, so one that fails half-way leaves no trace in the state.
+        draft = Draft(self._keeper.memory)
+        assessor = Assessor(task.settings, self._route, draft)
+        journey, folder = Journey(number=task.number, name=task.name), self.part_of(task)
+        news: list[Results] = []
+        with output.Part(folder, journey, task.settings) as part:
+            for item in items:
+                if isinstance(item, Ending):
+                    journey.dated, journey.channels, journey.notes = item.dated, item.channels, item.notes
+                    break
+                results = assessor.assess(item.measurements)
+                draft.apply(results.changes)
+                part.add(results)
+                news.append(self._keeper.worth_sending(results))
+                self._progress(
+                    task.paths[0].name,
+                    (self._done_bytes + item.fraction_read * task.size_bytes) / self._total_bytes,
+                )
+        assert isinstance(item, Ending)
+        if item.failure is not None:
+            assessed = _Assessed(failure=item.failure)
+            self._save(assessed, folder / _DONE)
+            return assessed
+        part.digest.add_open_alerts(journey, assessor.open_alerts())
+        assessed = _Assessed(part.digest, draft.take_changes() if journey.dated else {})
+        with self._keeper.keeping(task.key, assessed.changes, news, folder / output.ALERTS):
+            self._save(assessed, folder / _STORING)
+        with suppress(FileNotFoundError):
+            (folder / _STORING).replace(folder / _DONE)
+        return assessed
+
+    def _save(self, assessed: _Assessed, path: Path) -> None:
+        # A lone journey that touches no store can simply be replayed again.
+        if len(self._tasks) > 1 or self._keeper.store is not None:
+            with scratch.appearing_whole(path) as file:
+                scratch.dump(assessed, file)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,137 @@
+"""The words that the terminal's summary and the report share."""
+
+from collections import Counter
+
+from permway.records import SEVERITIES, UNMAPPED_TRACK, Status
+from permway.replay.digest import Digest, Sighting
+
+_KIND_NAMES = {
+    "level_d1_peak": "Level defect, D1",
+    "level_d2_peak": "Level defect, D2",
+    "level_d1_sd": "Rough level (SD)",
+    "level_forecast": "Level limit forecast",
+    "twist_estimate": "Twist (estimate)",
+    "ride_y_qst": "Ride: steady lateral",
+    "ride_y_max": "Ride: lateral peak",
+    "ride_y_rms": "Ride: lateral rms",
+    "ride_z_max": "Ride: vertical peak",
+    "ride_z_rms": "Ride: vertical rms",
+}
+_LISTED = 5
+
+
+def kind_name(kind: str) -> str:
+    return _KIND_NAMES.get(kind) or kind.replace("_", " ").capitalize()
+
+
+def reason(status: Status) -> str:
+    return status.removeprefix("not measured: ")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration_text(duration_s: float) -> str:
+    minutes = round(duration_s / 60)
+    if minutes < 2:
+        return f"{duration_s:.0f} s"
+    return f"{minutes // 60} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min"
+
+
+def by_urgency(digest: Digest) -> list[Sighting]:
+    return sorted(digest.alerts.values(), key=lambda sighting: sighting.urgency, reverse=True)
+
+
+def distance_km(digest: Digest) -> float:
+    return sum(journey.distance_m for journey in digest.journeys.values()) / 1000
+
+
+def caveats(digest: Digest) -> list[str]:
+    """What a reader must know before acting on any figure."""
+    found = []
+    speeds_kmh = digest.assumed_speeds_kmh | {
+        place.line_speed_kmh
+        for sighting in digest.alerts.values()
+        if (place := sighting.event.finding.place) and place.line_speed_assumed and not sighting.is_equipment
+    }
+    if speeds_kmh:
+        speeds = " or ".join(f"{speed_kmh:g}" for speed_kmh in sorted(speeds_kmh))
+        found.append(
+            f"Limits rest on an assumed line speed of {speeds} km/h. State line_speed_kmh in the route or "
+            "the configuration."
+        )
+    if digest.estimates:
+        found.append(
+            f"Level in {counted(digest.estimates, 'segment')} is an estimate through the default coach's "
+            "suspension, and raises no alert. Describe the vehicle in [vehicle.suspension]."
+        )
+    if undated := sum(not journey.dated for journey in digest.journeys.values()):
+        which = "The log is" if len(digest.journeys) == 1 else f"Of the journeys, {undated} are"
+        found.append(
+            f"{which} undated: no state was updated, and times are seconds on the log's own clock. "
+            "Give --start to date a log."
+        )
+    if digest.strips and all(key.track == UNMAPPED_TRACK for key in digest.strips):
+        found.append(
+            "Not placed on a route: chainage counts from the start of the log, and no segment state is kept."
+        )
+    return found
+
+
+def summary_lines(digest: Digest) -> list[str]:
+    duration_s = sum(journey.duration_s or 0.0 for journey in digest.journeys.values())
+    travelled = f"{distance_km(digest):,.1f} km" if distance_km(digest) else "distance unknown"
+    lines = [f"{counted(len(digest.journeys), 'journey')}: {travelled}, {duration_text(duration_s)}"]
+    lines += [f"Level:  {_level(digest)}", f"Ride:   {_ride(digest)}", *_alerts(digest)]
+    notes = list(dict.fromkeys(note for journey in digest.journeys.values() for note in journey.notes))
+    lines += [f"Note:   {note}" for note in (*caveats(digest), *notes[:_LISTED])]
+    if len(notes) > _LISTED:
+        lines.append(f"Note:   {len(notes) - _LISTED} more in journeys.csv")
+    return lines
+
+
+def _level(digest: Digest) -> str:
+    if not digest.segments:
+        return "not measured: no travel is known (a log without speed or positions needs --speed)"
+    missed = [
+        f"{count:,} {reason(status)}"
+        for status, count in digest.segments.most_common()
+        if status is not Status.MEASURED
+    ]
+    text = f"{digest.segments[Status.MEASURED]:,} of {counted(digest.segments.total(), 'segment')} measured"
+    if digest.sources:
+        text += f" from the {' and '.join(sorted(digest.sources))}"
+    return text + (f" ({', '.join(missed)})" if missed else "")
+
+
+def _ride(digest: Digest) -> str:
+    rms = [
+        f"{digest.worst_ride[name][0]:.2f} {axis}"
+        for name, axis in (("z_rms_mps2", "vertical"), ("y_rms_mps2", "lateral"))
+        if name in digest.worst_ride
+    ]
+    if not rms:
+        return "not measured"
+    return f"{counted(digest.ride_sections, 'section')}, worst rms {' and '.join(rms)} m/s²"
+
+
+def _alerts(digest: Digest) -> list[str]:
+    opened = [sighting for sighting in by_urgency(digest) if sighting.is_open]
+    severities = Counter(sighting.event.finding.severity for sighting in opened)
+    split = ", ".join(f"{severities[name]:,} {name}" for name in reversed(SEVERITIES) if severities[name])
+    head = f"{len(opened):,} open ({split})" if opened else "none open"
+    if earlier := sum(not sighting.fresh for sighting in opened):
+        head += f", {earlier:,} of them from before this replay"
+    if cleared := len(digest.alerts) - len(opened):
+        head += f", {cleared:,} cleared"
+    lines = [f"Alerts: {head}"]
+    for sighting in opened[:_LISTED]:
+        finding = sighting.event.finding
+        line = f"  {finding.severity:<13}{finding.kind}" + (f" {finding.subject}" if finding.subject else "")
+        if finding.value is not None:
+            line += f" {finding.value:.3g} {finding.unit}"
+        if finding.place is not None:
+            line += f" at {finding.place.track} km {finding.place.chainage_m / 1000:.3f}"
+        lines.append(line)
+    return lines + ([f"  and {len(opened) - _LISTED:,} more"] if len(opened) > _LISTED else [])

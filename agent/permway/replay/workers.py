@@ -1,0 +1,152 @@
+"""Measures an archive's journeys in other processes, here or on a Dask cluster, and returns them in order."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from permway import __version__
+from permway.errors import InputError, require_extra
+from permway.replay import scratch
+from permway.replay.measuring import Ending, Measured, Task, measure_to_file
+
+_CONNECT_S = 10
+_FIRST_WORKER_S = 60
+
+
+class _WorkerDiedError(Exception):
+    pass
+
+
+class Workers(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def submit(self, task: Task, path: Path) -> Any: ...
+
+    def wait(self, future: Any, task: Task, path: Path) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class LocalWorkers:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = _new_pool(count)
+
+    def submit(self, task: Task, path: Path) -> Future[None]:
+        try:
+            return self._pool.submit(measure_to_file, task, path, __version__)
+        except BrokenProcessPool:
+            self._pool = _new_pool(self.count)
+            return self.submit(task, path)
+
+    def wait(self, future: Future[None], task: Task, path: Path) -> None:
+        if not isinstance(future.exception(), BrokenProcessPool):
+            return future.result()
+        # One death breaks the whole pool. Alone, a journey shows whether it was the cause.
+        with _new_pool(1) as alone:
+            try:
+                alone.submit(measure_to_file, task, path, __version__).result()
+            except BrokenProcessPool as error:
+                raise _WorkerDiedError from error
+
+    def close(self) -> None:
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        self._pool.shutdown(cancel_futures=True)
+
+
+def _new_pool(count: int) -> ProcessPoolExecutor:
+    # Forking would copy the reader's threads in whatever state they are.
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def end_with_parent() -> None:
+        if (parent := multiprocessing.parent_process()) is not None:
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+class ClusterWorkers:
+    """The scheduler gives a lost worker's journeys to the others."""
+
+    def __init__(self, address: str) -> None:
+        require_extra("cluster", "distributed")
+        import distributed
+
+        self._address = address
+        self._dask: Any = distributed
+        try:
+            self._client = self._dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from error
+        try:
+            self._client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
+        except TimeoutError as error:
+            self.close()
+            raise InputError(f"--scheduler {address}: the scheduler has no workers") from error
+
+    @property
+    def count(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def submit(self, task: Task, path: Path) -> Any:
+        return self._client.submit(
+            measure_to_file, task, path, __version__, pure=False, priority=-task.number
+        )
+
+    def wait(self, future: Any, task: Task, path: Path) -> None:
+        try:
+            future.result()
+        except self._dask.KilledWorker as error:
+            raise _WorkerDiedError from error
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"--scheduler {self._address}: {error!r}; the same command resumes the replay"
+            ) from error
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def measure_elsewhere(tasks: Sequence[Task], work: Path, workers: Workers) -> Generator[Measured, None, None]:
+    """Measurements wait in files, so memory stays flat; at most two a worker wait, so the disk does too."""
+    futures: dict[str, Any] = {}
+
+    def arguments(task: Task) -> tuple[Task, Path]:
+        # A worker has a working directory of its own.
+        located = replace(task, paths=[path.absolute() for path in task.paths])
+        return located, work.absolute() / f"{task.key}.measured"
+
+    def collect(task: Task, path: Path) -> Measured:
+        try:
+            if not path.exists():
+                workers.wait(futures[task.key], task, path)
+        except _WorkerDiedError:
+            yield Ending(failure=f"{task.name}: the process that read it died, repeatedly")
+        else:
+            yield from scratch.load_all(path)
+
+    for index, task in enumerate(tasks):
+        for coming, path in map(arguments, tasks[index : index + 2 * workers.count]):
+            if coming.key not in futures and not path.exists():
+                futures[coming.key] = workers.submit(coming, path)
+        located, path = arguments(task)
+        yield collect(located, path)
+        futures.pop(task.key, None)
+        path.unlink(missing_ok=True)
