@@ -1,9 +1,11 @@
 """The whole configuration file, and reading it."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
 
 from permway.config.logs import LogOptions
 from permway.config.section import ConfigPath
@@ -12,6 +14,8 @@ from permway.config.settings import Settings
 from permway.config.sources import Recorder, Sources
 from permway.config.uplink import Mqtt
 from permway.errors import InputError
+
+MAX_BYTES = 1_000_000
 
 
 class Config(Settings):
@@ -27,20 +31,32 @@ class Config(Settings):
     recorder: Recorder = Field(default_factory=Recorder)
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, needs: Iterable[str] = ()) -> Config:
+    """`needs` names the optional keys that the command cannot do without."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: over {MAX_BYTES:,} bytes, which is too long for a configuration")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Config.model_validate(table, context={"folder": path.resolve().parent})
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: {error}") from error
+        table = tomllib.loads(content.decode("utf-8-sig"))
+        config = Config.model_validate(table, context={"folder": path.resolve().parent})
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, problem['loc']))}: "
-            + (
-                "unknown key"
-                if problem["type"] == "extra_forbidden"
-                else problem["msg"].removeprefix("Value error, ")
-            )
-            for problem in error.errors()
-        )
-        raise InputError(f"{path}: {'; '.join(problems)}") from error
+        # Not chained: pydantic's own text quotes the values, and one may be a secret.
+        raise InputError(f"{path}: {'; '.join(map(_describe, error.errors()))}") from None
+    for key in needs:
+        if not getattr(config, key):
+            raise InputError(f"{path}: {key}: missing, and this command needs it")
+    return config
+
+
+def _describe(problem: ErrorDetails) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if key == "mqtt.password":
+        return f"{key}: secrets do not belong in this file; use password_file or password_env"
+    cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{key}: {cause.removeprefix('Value error, ')}".removeprefix(": ")
