@@ -71,7 +71,7 @@ class Stream:
         return Series(self.name, np.concatenate(times_s), dict(zip(self.channels, values.T, strict=True)))
 
     def _blank_held_positions(self, values: Floats) -> None:
-        """A position repeated in every row is one fix, and (0, 0) is how devices write that they have none."""
+        """A position repeated in every row is one fix, and (0, 0) is how devices say that they have none."""
         positions = np.concatenate((self._last_position, values[:, self._position]))
         self._last_position = positions[-1:]
         stale = (positions[1:] == positions[:-1]).all(axis=1) | ~positions[1:].any(axis=1)
@@ -94,7 +94,7 @@ class Adapter(ABC, Generic[Chunk]):
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Callable[[], Chunk]]:
-        """Open the device. The function returns at once with all that has arrived, or raises if it is gone."""
+        """Open the device. The function returns at once with what has arrived, or raises if it is gone."""
 
     @abstractmethod
     def parse(self, chunks: Sequence[tuple[float, Chunk]]) -> None:

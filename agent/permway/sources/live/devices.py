@@ -95,7 +95,7 @@ class Devices:
 
     def __init__(self, configs: Sequence[DeviceConfig]) -> None:
         self._origin_s = time.monotonic()
-        self._devices: list[Device] = []
+        self.devices: list[Device] = []
         self._own_clock: SerialRows | None = None
         kinds = [config.kind for config in configs]
         for number, config in enumerate(configs, 1):
@@ -104,25 +104,25 @@ class Devices:
             if isinstance(adapter, SerialRows) and getattr(config, "clock", None) == "device":
                 self._own_clock = adapter
             reader = Reader(adapter, self._now_s, config.silence_s, lossless=adapter is self._own_clock)
-            self._devices.append(Device(config, adapter, reader))
+            self.devices.append(Device(config, adapter, reader))
         self.channels = frozenset(channel for config in configs for channel in config.channels)
         self._until_s = self._polled_s = 0.0
         self._utc_offset_s: float | None = None
 
     def __enter__(self) -> Self:
-        for device in self._devices:
+        for device in self.devices:
             device.reader.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for device in self._devices:
+        for device in self.devices:
             device.reader.stopping = True
         deadline_s = self._now_s() + CLOSE_TIMEOUT_S
-        for device in self._devices:
+        for device in self.devices:
             device.reader.join(deadline_s - self._now_s())
 
     def health(self) -> list[SourceHealth]:
-        return [device.health() for device in self._devices]
+        return [device.health() for device in self.devices]
 
     async def blocks(self) -> AsyncIterator[Block]:
         while True:
@@ -131,13 +131,13 @@ class Devices:
 
     def poll(self, now_s: float, system_utc_s: float) -> Block:
         series: list[Series] = []
-        for device in self._devices:
+        for device in self.devices:
             device.parse(now_s)
             for stream in device.adapter.streams:
                 after_s = self._until_s - (0.0 if stream.fast else SLOW_GRACE_S)
                 if (part := stream.take(after_s, device.adapter.counts)) is not None:
                     series.append(part)
-        awaited_s = [stream.given_s for device in self._devices for stream in device.alive if stream.fast]
+        awaited_s = [stream.given_s for device in self.devices for stream in device.alive if stream.fast]
         if self._own_clock is None:
             self._until_s = max(self._until_s, min(awaited_s, default=now_s - IDLE_LAG_S))
         else:
@@ -149,7 +149,7 @@ class Devices:
         return Block(tuple(series), self._until_s, self._utc_offset_s)
 
     def _gnss_offset_s(self) -> float | None:
-        receivers = (device.adapter for device in self._devices if isinstance(device.adapter, Gnss))
+        receivers = (device.adapter for device in self.devices if isinstance(device.adapter, Gnss))
         return next((receiver.clock.offset_s for receiver in receivers), None)
 
     def _now_s(self) -> float:

@@ -68,14 +68,14 @@ class Reader(threading.Thread, Generic[Chunk]):
                 heard_s = began_s
             elif len(chunk := read()):
                 heard_s = self._now_s()
-                self._queue(heard_s, chunk, after_break)
+                self.put(heard_s, chunk, after_break)
                 after_break = False
             elif began_s - heard_s > self._reopen_after_s:
                 raise TimeoutError(f"nothing received for {self._reopen_after_s:g} s")
             self.polled_s = began_s
             time.sleep(POLL_S)
 
-    def _queue(self, arrival_s: float, chunk: Chunk, after_break: bool) -> None:
+    def put(self, arrival_s: float, chunk: Chunk, after_break: bool) -> None:
         with self._lock:
             self._chunks.append((arrival_s, chunk, after_break))
             self._backlog += len(chunk)

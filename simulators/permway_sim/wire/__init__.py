@@ -1,0 +1,22 @@
+"""A log as the bytes that a train's devices send: serial frames and lines, CAN frames and NMEA."""
+
+from permway_sim.wire.can_traffic import can_traffic
+from permway_sim.wire.outlets import CanGateway, Pty, PythonCanBus, TcpServer
+from permway_sim.wire.sending import Sender, SerialTrain
+from permway_sim.wire.serial_traffic import binary_traffic, nmea_traffic, text_traffic
+from permway_sim.wire.traffic import Delivery, Traffic
+
+__all__ = [
+    "CanGateway",
+    "Delivery",
+    "Pty",
+    "PythonCanBus",
+    "Sender",
+    "SerialTrain",
+    "TcpServer",
+    "Traffic",
+    "binary_traffic",
+    "can_traffic",
+    "nmea_traffic",
+    "text_traffic",
+]
