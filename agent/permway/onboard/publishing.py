@@ -39,7 +39,7 @@ def publish_backlog(store: Store, mqtt: Mqtt, vehicle: str) -> int:
             await connection.expect_echoes(vehicle)
             for kind in NUMBERED_TOPICS:
                 while sent := await send_window(connection, _StoreBag(store), kind):
-                    total += sent
+                    total += len(sent)
             receiving.cancel()
         return total
 

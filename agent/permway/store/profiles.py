@@ -25,6 +25,10 @@ class Excerpt:
     dated: bool
     columns: dict[str, Floats]
 
+    @property
+    def rows(self) -> int:
+        return len(self.columns["d1_mm"])
+
 
 class RecentProfile:
     def __init__(self, database: sqlite3.Connection, ledger: Ledger) -> None:

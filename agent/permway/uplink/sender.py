@@ -23,8 +23,10 @@ class Mailbag(Protocol):
     def delivered(self, kind: Topic, messages: Sequence[Queued]) -> None: ...
 
 
-async def send_window(connection: Connection, bag: Mailbag, kind: Topic, limit: int = WINDOW_MESSAGES) -> int:
-    """Send the oldest few messages of one kind. Returns how many there were."""
+async def send_window(
+    connection: Connection, bag: Mailbag, kind: Topic, limit: int = WINDOW_MESSAGES
+) -> list[Queued]:
+    """Send the oldest few messages of one kind, and return them."""
     window: list[Queued] = []
     for message in bag.waiting(kind, limit):
         if sum(len(earlier.payload) for earlier in window) < WINDOW_BYTES:
@@ -36,7 +38,7 @@ async def send_window(connection: Connection, bag: Mailbag, kind: Topic, limit: 
         bag.delivered(kind, taken)
     for error in filter(None, outcomes):
         raise error
-    return len(window)
+    return window
 
 
 class Sender:
@@ -47,7 +49,8 @@ class Sender:
         self._work = {kind: asyncio.Event() for kind in NUMBERED_TOPICS}
         self._resting = {kind: asyncio.Event() for kind in NUMBERED_TOPICS}
         self.refused: dict[Topic, str] = {}
-        self.refusals: Counter[Topic] = Counter()
+        self.refusals = Counter(dict.fromkeys(NUMBERED_TOPICS, 0))
+        self.delivered_bytes = self.refusals.copy()
 
     def wake(self) -> None:
         """The outbox has something new."""
@@ -95,6 +98,7 @@ class Sender:
             self.refused.pop(kind, None)
             retry_s = 1.0
             if sent:
+                self.delivered_bytes[kind] += sum(len(message.payload) for message in sent)
                 self._work[kind].set()
             if self._work[kind].is_set():
                 self._resting[kind].clear()

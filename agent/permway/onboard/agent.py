@@ -1,0 +1,227 @@
+"""The running agent: one event loop that feeds the pipeline, keeps house once a second, and holds the link."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from permway.config.file import Config
+from permway.config.service import BYTES_PER_MB
+from permway.config.versions import config_version, file_version
+from permway.errors import InputError
+from permway.onboard.dispatch import Dispatch
+from permway.onboard.keeper import Keeper
+from permway.onboard.metrics import Exporter, Snapshot
+from permway.onboard.supervision import notify_systemd
+from permway.onboard.tally import Tally
+from permway.pipeline import Pipeline
+from permway.position.route import Route
+from permway.records import Results
+from permway.samples import Block
+from permway.sources.live import LiveSources
+from permway.sources.recorder import RawRecorder
+from permway.uplink.connection import Broker
+from permway.uplink.link import Link
+from permway.uplink.messages import VehicleStatus, Versions, utc
+from permway.uplink.sender import Sender
+
+KEPT_PASSES = 64
+TICK_S = 1.0
+DRAIN_S = 8.0
+FREE_DISK_BYTES = 50 * BYTES_PER_MB
+# How long a drop, or a store set aside, keeps the health at "degraded". The counts themselves last.
+INCIDENT_S = 3600.0
+# Rings are meant to turn over. The loss of anything else is an incident.
+_ROUTINE_DROPS = ("journal", "recent_profile", "raw_files", "damaged_store")
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(
+        self,
+        config: Config,
+        route: Route | None,
+        live: LiveSources,
+        keeper: Keeper,
+        recorder: RawRecorder | None,
+        broker: Broker,
+        on_results: Callable[[Results], None] | None,
+    ) -> None:
+        self._config, self._route, self._live, self._keeper = config, route, live, keeper
+        self._recorder, self._on_results = recorder, on_results
+        self._versions = Versions(config=config_version(config), route=file_version(config.route))
+        self._pipeline = self._new_pipeline()
+        self._tally = Tally(self._pipeline.open_alerts())
+        self._sender = Sender(keeper)
+        header = {
+            "vehicle": config.vehicle_id,
+            "commissioning": config.commissioning,
+            "versions": self._versions,
+        }
+        self._dispatch = Dispatch(keeper, header, config.mqtt.batch_s, self._sender.wake)
+        self._link = Link(broker, self._sender, self._status, self._dispatch.answer)
+        self._block = Block((), 0.0)
+        self._ended = False
+        self._progress_at_s = time.monotonic()
+        self._raw_drops: dict[str, int] = {}
+        self._dropped = keeper.dropped()
+        self._incidents: dict[str, float] = {}
+        if keeper.set_aside:
+            self._incidents[f"a damaged store was set aside in {keeper.set_aside.name}"] = time.monotonic()
+        self._snapshot = self._take_snapshot()
+        self._exporter = Exporter(lambda: self._snapshot)
+        if recorder:
+            keeper.free_raw = lambda wanted_bytes: recorder.shrink_to(
+                max(0, recorder.size_bytes - wanted_bytes)
+            )
+
+    async def run(self, stop: asyncio.Event) -> None:
+        with self._exporter.serving(self._config.metrics):
+            async with asyncio.TaskGroup() as group:
+                link = group.create_task(self._link.run(), name="link")
+                work = [
+                    group.create_task(job(), name=job.__name__) for job in (self._measure, self._keep_house)
+                ]
+                log.info("running", extra={"vehicle": self._config.vehicle_id, **self._versions.model_dump()})
+                notify_systemd("READY=1")
+                await stop.wait()
+                notify_systemd("STOPPING=1")
+                for task in work:
+                    task.cancel()
+                self._finish()
+                self._link.close()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(link, DRAIN_S if self._link.connected else 0)
+        log.info("stopped", extra={"backlog": self._keeper.backlog()})
+
+    def _new_pipeline(self) -> Pipeline:
+        return Pipeline(self._config, self._live.channels, self._route, self._keeper, kept_passes=KEPT_PASSES)
+
+    async def _measure(self) -> None:
+        try:
+            async for block in self._live.blocks():
+                self._block = block
+                with self._exporter.block_seconds.time():
+                    self._take(self._pipeline.feed(block))
+                if self._recorder:
+                    self._recorder.write(block)
+                self._progress_at_s = time.monotonic()
+        except InputError:
+            # What was committed before the bad place in a log stands; nothing after it is guessed.
+            self._dispatch.flush()
+            raise
+        self._finish()
+        log.info("the replay has ended")
+
+    def _finish(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._take(self._pipeline.finish())
+        self._dispatch.flush(halted=True)
+        self._keeper.retry(at_once=True)
+
+    def _take(self, results: Results) -> None:
+        self._dispatch.take(results, self._block.until_s)
+        self._tally.count(results)
+        if self._recorder:
+            offset_s = (self._block.utc_offset_s or 0.0) if results.dated else 0.0
+            for event in results.alerts:
+                if event.event != "cleared":
+                    self._recorder.protect(event.finding.time_s - offset_s)
+        if self._on_results:
+            self._on_results(results)
+
+    async def _keep_house(self) -> None:
+        fed_at_s = 0.0
+        while True:
+            if self._keeper.open_disk() and not self._ended:
+                self._pipeline = self._new_pipeline()
+                self._tally = Tally(self._pipeline.open_alerts())
+            self._share_disk()
+            self._dispatch.tick()
+            self._notice_drops()
+            if self._ended:
+                self._progress_at_s = time.monotonic()
+            if self._progress_at_s > fed_at_s:
+                fed_at_s = self._progress_at_s
+                notify_systemd("WATCHDOG=1")
+            self._snapshot = self._take_snapshot()
+            await asyncio.sleep(TICK_S)
+
+    def _share_disk(self) -> None:
+        """Raw data gets only what the store leaves of the cap, and never the last of the disk."""
+        if self._recorder is None:
+            return
+        if not self._keeper.disk_trouble:
+            left_bytes = int(self._config.storage.max_mb * BYTES_PER_MB) - self._keeper.stores[0].size_bytes
+            free_bytes = shutil.disk_usage(self._keeper.folder).free - FREE_DISK_BYTES
+            self._recorder.shrink_to(max(0, min(left_bytes, self._recorder.size_bytes + free_bytes)))
+        for name, count in self._recorder.counts.items():
+            what = f"raw_{name.removeprefix('dropped_')}"
+            self._keeper.count_drop(what, count - self._raw_drops.get(what, 0))
+            self._raw_drops[what] = count
+
+    def _notice_drops(self) -> None:
+        before, self._dropped = self._dropped, self._keeper.dropped()
+        for what, count in self._dropped.items():
+            if count > before.get(what, 0) and what not in _ROUTINE_DROPS:
+                problem = f"dropped for lack of room: {what}"
+                if problem not in self._incidents:
+                    log.error("dropped for lack of room", extra={"what": what, "total": count})
+                self._incidents[problem] = time.monotonic()
+        self._incidents = {
+            text: at_s for text, at_s in self._incidents.items() if time.monotonic() - at_s < INCIDENT_S
+        }
+
+    def _status(self) -> VehicleStatus:
+        keeper, outbox = self._keeper, self._keeper.stores[0].outbox
+        problems = [
+            *(
+                f"source {one.name} is {one.state}"
+                for one in self._live.health()
+                if one.state in ("silent", "down")
+            ),
+            *self._tally.equipment_faults(),
+            *(f"the broker refuses {kind}: {cause}" for kind, cause in self._sender.refused.items()),
+            *([f"the disk refuses writes: {keeper.disk_trouble}"] if keeper.disk_trouble else []),
+            *(["the date is unknown"] if self._block.utc_offset_s is None else []),
+            *self._incidents,
+        ]
+        first_seq, last_seq = outbox.resendable()
+        return VehicleStatus(
+            vehicle=self._config.vehicle_id,
+            online=True,
+            stream=outbox.stream,
+            time=utc(time.time()),
+            health="degraded" if problems else "ok",
+            problems=problems,
+            sensors=self._tally.sensors(self._live.channels),
+            backlog=keeper.backlog(),
+            first_seq=first_seq,
+            last_seq=last_seq,
+            issued_seq=outbox.issued_seq,
+            dropped=self._dropped,
+            commissioning=self._config.commissioning,
+            versions=self._versions,
+        )
+
+    def _take_snapshot(self) -> Snapshot:
+        raw_bytes = self._recorder.size_bytes if self._recorder else 0
+        return Snapshot(
+            status=self._status(),
+            progress_at_s=self._progress_at_s,
+            sources=self._live.health(),
+            connected=self._link.connected,
+            connections=self._link.connections,
+            disk_writable=not self._keeper.disk_trouble,
+            disk_bytes={("store",): self._keeper.stores[0].size_bytes, ("raw",): raw_bytes},
+            alert_events=dict(self._tally.alert_events),
+            open_alerts=self._tally.open_by_kind(),
+            segments=dict(self._tally.segments),
+            refusals=dict(self._tally.refusals),
+            delivered_bytes={(kind,): count for kind, count in self._sender.delivered_bytes.items()},
+            refused_publishes={(kind,): count for kind, count in self._sender.refusals.items()},
+        )

@@ -1,0 +1,162 @@
+"""Turns the pipeline's results into committed messages: an alert at once, the rest in batches."""
+
+import itertools
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from permway.onboard.keeper import Keeper
+from permway.onboard.traces import AlertTraces, Awaited, queue_excerpt
+from permway.records import ProfileStretch, Results
+from permway.store import Store
+from permway.uplink.messages import MAX_STRETCH_M, Alert, Batch, Reply, Request, Resend, Stretch
+
+# Ends a batch early, which only a replay at many times real speed does.
+BATCH_ROWS = 50
+# A standing train still has comfort values. They wait for a batch and never start one.
+WAITING_COMFORT_ROWS = 60
+# With no new profile for this long, on the blocks' clock, the train has halted.
+HALT_S = 20.0
+
+log = logging.getLogger(__name__)
+
+
+class Dispatch:
+    """`header` holds what every numbered message carries. `wake` is called when there is something to send."""
+
+    def __init__(
+        self, keeper: Keeper, header: dict[str, Any], batch_s: float, wake: Callable[[], None]
+    ) -> None:
+        self._keeper, self._header, self._batch_s, self._wake = keeper, header, batch_s, wake
+        self._traces = AlertTraces(keeper.stores[0])
+        self._run = uuid.uuid4().hex[:8]
+        self._held = Results()
+        self._held_since_s: float | None = None
+        self._last_row_m = 0.0
+        self._last_row_s: float | None = None
+        self._needs_trim = True
+
+    def take(self, results: Results, now_s: float) -> None:
+        """`now_s` is on the blocks' clock."""
+        if results.dated != self._held.dated:
+            self.flush()
+            self._held = Results(dated=results.dated)
+        held = self._held
+        self._keeper.remember(results.changes)
+        held.changes |= results.changes
+        held.alerts += results.alerts
+        held.segments += results.segments
+        held.states += results.states
+        held.ride += results.ride
+        held.comfort = (held.comfort + results.comfort)[-WAITING_COMFORT_ROWS:]
+        self._traces.expect(results.alerts, now_s)
+        for stretch in results.profiles:
+            self._follow(stretch, now_s)
+        self._traces.expire(now_s)
+        halted = self._last_row_s is not None and now_s - self._last_row_s > HALT_S
+        if halted:
+            self._last_row_s = None
+        if held.alerts or self._traces.due or halted or len(held.segments) + len(held.ride) >= BATCH_ROWS:
+            self.flush(halted=halted)
+        elif self._held_since_s is None and (held.changes or held.profiles or self._has_rows()):
+            self._held_since_s = time.monotonic()
+
+    def tick(self) -> None:
+        """Call about once a second."""
+        if self._held_since_s is not None and time.monotonic() - self._held_since_s >= self._batch_s:
+            self.flush()
+        elif self._held_since_s is None:
+            self._keeper.retry()
+        if self._needs_trim:
+            self._needs_trim = False
+            self._keeper.trim()
+
+    def flush(self, *, halted: bool = False) -> None:
+        """Commit all that is held. If `halted`, traces that are still incomplete go out as they are."""
+        held = self._held
+        if not (held.changes or held.profiles or held.alerts or self._has_rows() or self._traces.awaited):
+            return
+        # Recent profile alone is not worth a sync.
+        durable = bool(held.changes or held.alerts or self._has_rows() or self._traces.awaited)
+        self._traces.awaited = self._keeper.commit(partial(self._write, halted=halted), durable=durable)
+        self._held = Results(dated=held.dated, comfort=[] if self._has_rows() else held.comfort)
+        self._held_since_s = None
+        self._needs_trim = True
+        self._wake()
+
+    def answer(self, payload: bytes) -> Reply:
+        reply = partial(Reply, vehicle=self._header["vehicle"])
+        try:
+            request = Request.decode(payload)
+        except ValueError:
+            log.warning("a request was malformed")
+            return reply(error="malformed request: see the MQTT reference")
+        # Committing state without its messages could lose them, so these go first.
+        self.flush()
+        if request.resend and not request.stretch:
+            outcome = self._resend(request.resend)
+        elif request.stretch and not request.resend:
+            outcome = self._send_stretch(request.stretch, request.request_id)
+        else:
+            outcome = {"error": "give one of resend and stretch"}
+        self._wake()
+        return reply(request_id=request.request_id, **outcome)
+
+    def _has_rows(self) -> bool:
+        return bool(self._held.segments or self._held.states or self._held.ride)
+
+    def _pass_name(self, stretch: ProfileStretch) -> str:
+        return f"{self._run}/{stretch.pass_number}"
+
+    def _follow(self, stretch: ProfileStretch, now_s: float) -> None:
+        chainage_m = stretch.columns["chainage_m"]
+        if len(chainage_m):
+            before_m = chainage_m[0] if len(chainage_m) > 1 else self._last_row_m
+            self._traces.follow(self._pass_name(stretch), stretch, 1 if chainage_m[-1] > before_m else -1)
+            self._held.profiles.append(stretch)
+            self._last_row_m, self._last_row_s = float(chainage_m[-1]), now_s
+
+    def _write(self, store: Store, *, halted: bool) -> list[Awaited]:
+        held = self._held
+        header = self._header | {"dated": held.dated}
+        for event in held.alerts:
+            store.outbox.add(Alert.from_event(event, **header))
+        if self._has_rows():
+            store.outbox.add(
+                Batch(
+                    segments=held.segments, states=held.states, ride=held.ride, comfort=held.comfort, **header
+                )
+            )
+        for (_, name), stretches in itertools.groupby(
+            held.profiles, lambda one: (one.track, self._pass_name(one))
+        ):
+            store.profile.add(name, list(stretches), dated=held.dated)
+        return self._traces.queue(store, header, halted=halted)
+
+    def _resend(self, asked: Resend) -> dict[str, Any]:
+        if asked.last_seq < asked.first_seq:
+            return {"error": "last_seq is below first_seq"}
+        queued, gone = self._keeper.commit(
+            lambda store: store.outbox.requeue(asked.stream, asked.first_seq, asked.last_seq), durable=False
+        )
+        if self._keeper.disk_trouble and gone:
+            return {
+                "stream": asked.stream,
+                "queued": queued,
+                "error": "the disk refuses writes: ask again later",
+            }
+        return {"stream": asked.stream, "queued": queued, "gone": gone}
+
+    def _send_stretch(self, asked: Stretch, request_id: str) -> dict[str, Any]:
+        start_m, end_m = sorted((asked.start_m, asked.end_m))
+        if end_m - start_m > MAX_STRETCH_M:
+            return {"error": f"a stretch may be at most {MAX_STRETCH_M:.0f} m long"}
+        for store in reversed(self._keeper.stores):
+            if excerpt := store.profile.excerpt(asked.track, start_m, end_m):
+                header = self._header | {"request_id": request_id}
+                queue = partial(queue_excerpt, track=asked.track, excerpt=excerpt, header=header)
+                return {"queued": self._keeper.commit(queue)}
+        return {"error": "no profile of that stretch is kept"}

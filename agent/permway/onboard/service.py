@@ -1,0 +1,66 @@
+"""Starts an agent from a configuration, and stops it cleanly."""
+
+import asyncio
+import importlib
+import signal
+import sqlite3
+from collections.abc import Callable
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+
+from permway.config.file import Config
+from permway.config.sources import ReplaySource
+from permway.errors import InputError
+from permway.onboard.agent import Agent
+from permway.onboard.keeper import Keeper
+from permway.records import Results
+from permway.sources.live import open_sources
+from permway.sources.recorder import RawRecorder
+from permway.sources.route_file import load_route
+from permway.store.database import explained, is_damage
+from permway.store.recovery import mark_damaged
+from permway.uplink.connection import Broker
+from permway.uplink.link import first_error
+
+
+async def run_agent(
+    config: Config, stop: asyncio.Event, on_results: Callable[[Results], None] | None = None
+) -> None:
+    """Run until `stop` is set, then commit what is in hand and send what the link allows."""
+    if config.state_dir is None:
+        raise InputError("the configuration needs a state_dir, the folder for the store")
+    # All that the user supplied is checked before the state is touched.
+    broker = Broker(config.mqtt)
+    route = load_route(config.route) if config.route else None
+    if route:
+        # Left to the first segment, this import would hold up the loop for a second.
+        importlib.import_module("filterpy.kalman")
+    async with AsyncExitStack() as opened:
+        live = await opened.enter_async_context(open_sources(config.sources))
+        opened.enter_context(explained(config.state_dir))
+        keeper = opened.enter_context(closing(Keeper(config.state_dir, config.storage)))
+        recorder = None
+        if not isinstance(config.sources[0], ReplaySource):
+            recorder = opened.enter_context(
+                RawRecorder(config.state_dir / "raw", config.recorder, live.channels)
+            )
+        try:
+            await Agent(config, route, live, keeper, recorder, broker, on_results).run(stop)
+        except* (InputError, sqlite3.Error) as errors:
+            raise _marking_damage(first_error(errors), config.state_dir) from None
+
+
+def _marking_damage(error: BaseException, folder: Path) -> BaseException:
+    if isinstance(error, sqlite3.Error) and is_damage(error):
+        mark_damaged(folder)
+    return error
+
+
+def run_until_signalled(config: Config) -> None:
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await run_agent(config, stop)
+
+    asyncio.run(main())

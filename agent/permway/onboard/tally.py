@@ -1,0 +1,56 @@
+"""A running count of results, for the status message and the metrics."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from permway.records import EQUIPMENT_PREFIXES, AlertEvent, Finding, Results, Status
+from permway.samples import FAST_CHANNELS
+
+log = logging.getLogger(__name__)
+
+
+class Tally:
+    """Counts results since the start, and knows which alerts are open."""
+
+    def __init__(self, open_alerts: Iterable[AlertEvent]) -> None:
+        self.open: dict[str, Finding] = {event.id: event.finding for event in open_alerts}
+        self.alert_events = Counter[tuple[str, ...]]()
+        self.segments = Counter[tuple[str, ...]](
+            dict.fromkeys(((status.name.lower(),) for status in Status), 0)
+        )
+        self.refusals = Counter[tuple[str, ...]]()
+
+    def count(self, results: Results) -> None:
+        self.segments.update((segment.status.name.lower(),) for segment in results.segments)
+        self.refusals.update({(reason,): count for reason, count in results.refusals.items()})
+        for event in results.alerts:
+            finding = event.finding
+            self.alert_events[finding.kind, finding.severity, event.event] += 1
+            if event.event == "cleared":
+                self.open.pop(event.id, None)
+            else:
+                self.open[event.id] = finding
+            facts = {
+                "id": event.id,
+                "kind": finding.kind,
+                "severity": finding.severity,
+                "value": finding.value,
+            }
+            if finding.place:
+                facts |= {"track": finding.place.track, "chainage_m": finding.place.chainage_m}
+            log.info("alert %s", event.event, extra=facts)
+
+    def open_by_kind(self) -> Counter[tuple[str, ...]]:
+        return Counter((finding.kind, finding.severity) for finding in self.open.values())
+
+    def sensors(self, channels: Collection[str]) -> dict[str, str]:
+        states = {name: "ok" for name in (*FAST_CHANNELS, "speed") if name in channels}
+        for finding in self.open.values():
+            if finding.kind.startswith("sensor_"):
+                states[finding.subject or finding.kind] = finding.kind
+        return states
+
+    def equipment_faults(self) -> list[str]:
+        faults = (finding for finding in self.open.values() if finding.kind.startswith(EQUIPMENT_PREFIXES))
+        return sorted({f"{one.kind}: {one.subject}" if one.subject else one.kind for one in faults})

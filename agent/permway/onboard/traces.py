@@ -1,0 +1,117 @@
+"""The profile around each geometry alert: waiting until the train has travelled it, then queuing it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from permway.measurement import CELL_M
+from permway.records import AlertEvent, ProfileStretch
+from permway.store import Store
+from permway.store.profiles import Excerpt
+from permway.uplink.messages import Trace, utc
+
+AROUND_ALERT_M = 100.0
+# 500 m to a message, so that each one gets through a slow link within a keep-alive.
+TRACE_ROWS = 2_001
+GEOMETRY_PREFIXES = ("level_", "twist_", "alignment_")
+# On the blocks' clock. The profile trails the alert, and ends early if the train leaves the track.
+LONGEST_WAIT_S = 600.0
+OTHER_TRACK_WAIT_S = 60.0
+_FACT = "awaited_traces"
+
+
+@dataclass(frozen=True, slots=True)
+class Awaited:
+    alert_id: str
+    track: str
+    chainage_m: float
+    since_s: float
+    pass_name: str | None = None
+    complete: bool = False
+    sent_rows: int = 0
+
+
+_AWAITED = TypeAdapter(list[Awaited])
+
+
+class AlertTraces:
+    def __init__(self, store: Store) -> None:
+        # An earlier run's passes will never be finished: what there is of them goes out.
+        stored = _AWAITED.validate_json(store.ledger.get(_FACT) or "[]")
+        self.awaited = [replace(one, complete=True) for one in stored]
+        self._head: tuple[str, str] | None = None
+
+    @property
+    def due(self) -> bool:
+        return any(one.complete for one in self.awaited)
+
+    def expect(self, events: Iterable[AlertEvent], now_s: float) -> None:
+        for event in events:
+            place = event.finding.place
+            if place and event.event != "cleared" and event.finding.kind.startswith(GEOMETRY_PREFIXES):
+                # An escalation moments after the alert was raised needs no second trace.
+                self.awaited = [one for one in self.awaited if one.alert_id != event.id or one.complete]
+                pass_name = self._head[1] if self._head and self._head[0] == place.track else None
+                self.awaited.append(Awaited(event.id, place.track, place.chainage_m, now_s, pass_name))
+
+    def follow(self, pass_name: str, stretch: ProfileStretch, direction: float) -> None:
+        self._head = stretch.track, pass_name
+        ends_m = stretch.columns["chainage_m"][[0, -1]]
+        for index, one in enumerate(self.awaited):
+            if one.complete or one.track != stretch.track:
+                continue
+            if one.pass_name is None or ends_m.min() - CELL_M <= one.chainage_m <= ends_m.max() + CELL_M:
+                one = replace(one, pass_name=pass_name)
+            beyond_m = (ends_m[1] - one.chainage_m) * direction
+            self.awaited[index] = replace(one, complete=bool(beyond_m >= AROUND_ALERT_M))
+
+    def expire(self, now_s: float) -> None:
+        for index, one in enumerate(self.awaited):
+            elsewhere = self._head is not None and self._head[0] != one.track
+            if now_s - one.since_s > (OTHER_TRACK_WAIT_S if elsewhere else LONGEST_WAIT_S):
+                self.awaited[index] = replace(one, complete=True)
+
+    def queue(self, store: Store, header: dict[str, Any], *, halted: bool) -> list[Awaited]:
+        """Queue those that are complete, and at a halt what there is of the others.
+
+        Returns the new `awaited`, which the caller sets once the transaction holds.
+        """
+        remaining = []
+        for one in self.awaited:
+            if one.pass_name and (one.complete or halted):
+                ends_m = one.chainage_m - AROUND_ALERT_M, one.chainage_m + AROUND_ALERT_M
+                excerpt = store.profile.excerpt(one.track, *ends_m, one.pass_name)
+                if excerpt and excerpt.rows > one.sent_rows:
+                    queue_excerpt(store, one.track, excerpt, header | {"alert_id": one.alert_id})
+                    one = replace(one, sent_rows=excerpt.rows)
+            if not one.complete:
+                remaining.append(one)
+        if self.awaited:
+            store.ledger.put(_FACT, _AWAITED.dump_json(remaining).decode())
+        return remaining
+
+
+def queue_excerpt(store: Store, track: str, excerpt: Excerpt, header: dict[str, Any]) -> int:
+    """Returns the number of messages."""
+    firsts = range(0, excerpt.rows, TRACE_ROWS)
+    for first in firsts:
+        trace = Trace(
+            track=track,
+            time=utc(excerpt.time_s).isoformat().replace("+00:00", "Z"),
+            start_m=excerpt.start_m + first * CELL_M,
+            step_m=CELL_M,
+            columns={
+                name: _with_nones(values[first : first + TRACE_ROWS].tolist())
+                for name, values in excerpt.columns.items()
+            },
+            **header | {"dated": excerpt.dated},
+        )
+        store.outbox.add(trace)
+    return len(firsts)
+
+
+def _with_nones(values: Sequence[float]) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values]
