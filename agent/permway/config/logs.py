@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from permway.config.section import ConfigPath, Section
 from permway.samples import CHANNEL_UNITS, KMH_PER_MPS
@@ -13,7 +13,10 @@ MAX_SPEED_MPS = 600 / KMH_PER_MPS
 SPEED_UNITS_MPS = {"m/s": 1.0, "km/h": 1 / KMH_PER_MPS, "kmh": 1 / KMH_PER_MPS, "mph": 0.44704}
 
 
-def _speed_mps(value: Any) -> float:
+def _speed_mps(value: Any, info: ValidationInfo) -> float:
+    # Code may pass m/s. In a file, a bare number could as well be km/h.
+    if isinstance(value, int | float) and info.context is None:
+        return value
     found = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(\S+)", str(value).strip().lower())
     if not found or found[2] not in SPEED_UNITS_MPS:
         raise ValueError(f"'{value}' is not a speed with its unit, such as 30km/h, 20mph or 8m/s")
@@ -68,7 +71,7 @@ class LogOptions(TextOptions):
     rate: float | None = Field(None, gt=0, le=200_000)
     # Written with its unit, and held in m/s.
     speed: Annotated[float, BeforeValidator(_speed_mps)] | None = None
-    # The date and time at which an undated log's clock read zero.
+    # The date and time of an undated log's first sample.
     start: datetime | None = None
     dbc: tuple[ConfigPath, ...] = ()
     position: ConfigPath | None = None

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from statistics import mode
 
 from permway.config.logs import TextOptions
@@ -133,6 +133,13 @@ class Delimited:
                 to_skip -= 1
             if start < len(chunk):
                 yield chunk[start:].removeprefix(b"\xef\xbb\xbf")
+
+    def last_chunks(self, stream: ByteStream, size_bytes: int) -> Iterator[bytes]:
+        """The lines of the last `size_bytes`, or all where the file cannot be entered in the middle."""
+        if self.encoding.startswith(("utf_16", "utf-16")) or not stream.skip_to_last(size_bytes):
+            return self.chunks(stream, 16 * size_bytes)
+        chunks = line_chunks(stream, self.encoding, 2 * size_bytes)
+        return chain([next(chunks, b"").partition(b"\n")[2] or b"\n"], chunks)
 
     def decimal(self, rows: list[list[str]], wanted: Collection[int]) -> str:
         """The decimal mark of the wanted columns. The others are asked only if those leave it open."""

@@ -64,7 +64,7 @@ class ByteStream(ExitStack):
         """Jump near the end, if the file allows it."""
         if self._gzip or size_of(self.file) < 2 * size_bytes:
             return False
-        self._raw.seek((size_of(self.file) - size_bytes) // 4 * 4)
+        self._raw.seek(size_of(self.file) - size_bytes)
         return True
 
     def read(self, size_bytes: int) -> bytes:
@@ -105,8 +105,8 @@ def line_chunks(stream: ByteStream, encoding: str, size_bytes: int) -> Iterator[
     while data := stream.read(size_bytes):
         if not as_it_is and not (data.isascii() and "a".encode(encoding) == b"a"):
             data = decoder.decode(data).encode()
-        if b"\n" not in data[:MAX_LINE_BYTES]:
-            data = data.replace(b"\r", b"\n") if b"\n" not in data else data
+        if b"\n" not in data:
+            data = data.replace(b"\r", b"\n")
         # A power cut leaves the end of a file filled with zeros.
         data = data.rstrip(b"\0")
         end = data.rfind(b"\n") + 1

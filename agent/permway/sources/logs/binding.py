@@ -1,0 +1,157 @@
+"""Decides which column feeds which channel, and in what unit."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
+from permway.sources.logs.table import Table
+from permway.sources.units import si_factor
+from permway.tables.names import squeezed
+
+# The squeezed headings that each channel is found by, the most certain first.
+_HEADINGS: dict[str, Sequence[str]] = {
+    "time": (
+        "time timestamp datetime utc timeutc utctime timestamputc epoch epochtime unixtime "
+        "elapsed elapsedtime secondselapsed t zeit date"
+    ).split(),
+    **{channel: [squeezed(channel)] for channel in FAST_CHANNELS},
+    "speed": ["speed", "velocity", "vehiclespeed", "trainspeed"],
+    "gnss_speed": ["gnssspeed", "gpsspeed"],
+    "lat": ["lat", "latitude"],
+    "lon": ["lon", "longitude", "lng", "long"],
+    "gnss_accuracy": ["gnssaccuracy", "horizontalaccuracy", "positionaccuracy"],
+}
+RAW_UNIT = "raw"
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    column: int
+    # Empty if neither the file nor the user states one.
+    unit: str
+    factor: float
+
+
+Bindings = Mapping[str, Binding]
+
+
+def known_headings(options: LogOptions) -> set[str]:
+    return {key for keys in _HEADINGS.values() for key in keys} | set(map(squeezed, options.map.values()))
+
+
+def bind(
+    tables: Sequence[Table], options: LogOptions, channels: Collection[str] = CHANNEL_UNITS
+) -> list[dict[str, Binding]]:
+    """For each table, its share of the channels. One that has any also gets `time`, and `date`, if it can."""
+    mapped = {channel: _mapped(tables, name) for channel, name in options.map.items() if channel != "time"}
+    taken = {(number, column) for matches in mapped.values() for number, column, _ in matches}
+    bound: list[dict[str, Binding]] = [{} for _ in tables]
+    for channel in channels:
+        matches = mapped[channel] if channel in mapped else _found(tables, channel, taken)
+        for number, binding in _bindings(tables, channel, matches, options):
+            table = tables[number]
+            is_gnss = channel == "speed" and any(word in table.name.lower() for word in ("gnss", "gps"))
+            bound[number]["gnss_speed" if is_gnss and channel not in mapped else channel] = binding
+    for table, bindings in zip(tables, bound, strict=True):
+        if bindings:
+            bindings.update(bind_time(table, options))
+    return bound
+
+
+def bind_time(table: Table, options: LogOptions) -> dict[str, Binding]:
+    name = options.map.get("time")
+    matches = _found([table], "time", ()) if name is None else _mapped([table], name)
+    bindings = {"time": binding for _, binding in _bindings([table], "time", matches, options)}
+    for _, column, _ in _matching([table], "date"):
+        if bindings and column != bindings["time"].column:
+            bindings["date"] = Binding(column, "", 1.0)
+    return bindings
+
+
+Match = tuple[int, int, str]
+
+
+def _matching(tables: Sequence[Table], key: str) -> list[Match]:
+    """Table, column and unit of the columns that may stand for a squeezed name."""
+    return [
+        (number, index, unit)
+        for number, table in enumerate(tables)
+        for index, column in enumerate(table.columns)
+        for name, unit in column.readings()
+        if name == key
+    ]
+
+
+def _found(tables: Sequence[Table], channel: str, taken: Collection[tuple[int, int]]) -> list[Match]:
+    for key in _HEADINGS[channel]:
+        if matches := [match for match in _matching(tables, key) if match[:2] not in taken]:
+            # A format's own time comes first, and stands above any signal of that name.
+            return matches[:1] if channel == "time" and tables[0].name else matches
+    return []
+
+
+def _mapped(tables: Sequence[Table], name: str) -> list[Match]:
+    """By heading, `group.heading`, loose spelling or position, in that order."""
+    name = name.removeprefix("-")
+    every = [(n, i, column) for n, table in enumerate(tables) for i, column in enumerate(table.columns)]
+    for test in (
+        lambda table, _, column: name in (column.heading, f"{table.name}.{column.heading}"),
+        lambda table, _, column: (
+            squeezed(name) in (squeezed(column.heading), squeezed(table.name + column.name))
+        ),
+        lambda _, __, column: any(key == squeezed(name) for key, _ in column.readings()),
+        lambda _, index, __: len(tables) == 1 and name == str(index + 1),
+    ):
+        matches = [(n, i, column.readings()[-1][1]) for n, i, column in every if test(tables[n], i, column)]  # type: ignore[no-untyped-call]
+        if matches and name:
+            return matches
+    return []
+
+
+def _bindings(
+    tables: Sequence[Table], channel: str, matches: Sequence[Match], options: LogOptions
+) -> Iterator[tuple[int, Binding]]:
+    if len(matches) > 1:
+        names = " and ".join(f"'{_label(tables[n], i)}' (column {i + 1})" for n, i, _ in matches)
+        raise InputError(
+            f"{tables[0].file}: {names} could each be {channel}; choose with --map {channel}=COLUMN"
+        )
+    for number, index, unit in matches:
+        unit = options.units.get(channel, unit)
+        if channel == "time" and unit.lower() in (
+            "utc",
+            "gmt",
+            "iso",
+            "iso8601",
+            "iso 8601",
+            "epoch",
+            "unix",
+        ):
+            unit = ""
+        try:
+            factor = 1.0 if unit == RAW_UNIT else si_factor(channel, unit)
+        except ValueError as error:
+            if channel == "time" and channel not in options.units and not unit.isalpha():
+                # A pattern such as hh:mm:ss.
+                yield number, Binding(index, "", 1.0)
+                continue
+            table = tables[number]
+            raise InputError(
+                f"{table.where}, column '{table.columns[index].heading}': {error}; give --unit {channel}=UNIT, "
+                f"or --unit {channel}={RAW_UNIT} with a scale in the configuration"
+            ) from None
+        sign = -1 if options.map.get(channel, "").startswith("-") else 1
+        yield number, Binding(index, unit, sign * factor)
+
+
+def _label(table: Table, index: int) -> str:
+    return ".".join(filter(None, (table.name, table.columns[index].heading)))
+
+
+def list_columns(tables: Sequence[Table]) -> str:
+    labels = [
+        _label(table, i) for table in tables for i, column in enumerate(table.columns) if column.heading
+    ]
+    return ", ".join(labels[:40]) + (", ..." if len(labels) > 40 else "")

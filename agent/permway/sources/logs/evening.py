@@ -1,0 +1,100 @@
+"""Even sample times from a log's coarse or jittery ones. No I/O.
+
+A file can be read ahead, so this is a centred smoother and has no lag. A late sample is caught up by those
+that follow; a delay that is never caught up is a gap, and is kept.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from permway.samples import Floats
+
+# Steps this close to the interval are left as they are.
+EVEN_SHARE = 0.02
+SMOOTHING_S = 4.0
+MIN_CATCH_UP_SAMPLES = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    interval_s: float
+    # How far the given times stray from even ones; zero if they need no evening.
+    spread_s: float
+
+
+def find_timing(time_s: Floats) -> Timing | None:
+    """From a log's first times. None if they do not advance."""
+    steps_s = np.diff(time_s)
+    if not np.any(steps_s > 0):
+        return None
+    usual_s = float(np.median(steps_s))
+    if np.mean(steps_s < 0.5 * usual_s) < 0.002 and usual_s > 0:
+        long = np.flatnonzero(steps_s > 1.5 * usual_s)
+        # Rounding makes long steps at a steady beat; lost samples do not.
+        beats = np.diff(long)
+        rounded = len(long) > 10 and np.mean(abs(beats - np.median(beats)) <= 1) > 0.95
+        rounded = rounded and np.median(steps_s[long]) < 2.1 * usual_s
+        steps_s = steps_s[steps_s < (2.5 if rounded else 1.5) * usual_s]
+        interval_s = float(steps_s.mean())
+        stray_s = float(abs(steps_s - interval_s).max())
+        return Timing(interval_s, stray_s if stray_s > EVEN_SHARE * interval_s else 0.0)
+    # Samples come in bursts, or share a time: only the whole bursts between gaps give the rate.
+    ends = np.flatnonzero(steps_s > usual_s)
+    ends = ends if len(ends) > 2 else np.flatnonzero(steps_s > 0)
+    if len(ends) < 2:
+        return Timing(float(time_s[-1] - time_s[0]) / len(steps_s), float(steps_s.max()))
+    spread_s = float(np.quantile(steps_s[ends], 0.9, method="lower"))
+    steps_s = steps_s[ends[0] + 1 : ends[-1] + 1]
+    return Timing(float(steps_s[steps_s <= 3 * spread_s].mean()), spread_s)
+
+
+class Evener:
+    """Gives each sample its even time, once enough later ones are known. Results do not depend on the cuts."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._interval_s = timing.interval_s
+        self._gap_s = 0.6 * timing.interval_s + 0.2 * timing.spread_s
+        burst = timing.spread_s / timing.interval_s
+        self._catch_up = MIN_CATCH_UP_SAMPLES if burst <= 1 else max(MIN_CATCH_UP_SAMPLES, round(3 * burst))
+        self._window = max(round(SMOOTHING_S / timing.interval_s), round(10 * burst), 2)
+        self._time_s: Floats = np.empty(0)
+        self._given = 0
+
+    def feed(self, time_s: Floats, final: bool = False) -> Floats:
+        self._time_s = np.concatenate((self._time_s, time_s))
+        window = self._window
+        settled = (len(self._time_s) - self._catch_up) // window * window - window
+        end = len(self._time_s) if final else settled
+        if end <= self._given:
+            return np.empty(0)
+        even_s = self._even(self._time_s)[self._given : end]
+        kept_from = max(end - window, 0)
+        self._time_s, self._given = self._time_s[kept_from:], end - kept_from
+        return even_s
+
+    def _even(self, time_s: Floats) -> Floats:
+        count = len(time_s)
+        number = np.arange(count)
+        since_s = time_s - time_s[0]
+        floor_s = _least_ahead(since_s - number * self._interval_s, self._catch_up)
+        rise_s = np.diff(floor_s, prepend=floor_s[0])
+        # At the very end nothing follows that could catch up.
+        rise_s[-self._catch_up :] *= rise_s[-self._catch_up :] > 5 * self._gap_s
+        lost = np.where(rise_s > self._gap_s, np.rint(rise_s / self._interval_s), 0)
+        grid_s = (number + np.cumsum(lost)) * self._interval_s
+        # A last, short window joins the one before it.
+        edges = np.append(np.arange(0, max(count - self._window, 0) + 1, self._window), count)
+        drift_s = np.add.reduceat(since_s - grid_s, edges[:-1]) / np.diff(edges)
+        middles = (edges[:-1] + edges[1:] - 1) / 2
+        return np.asarray(time_s[0] + (grid_s + np.interp(number, middles, drift_s)))
+
+
+def _least_ahead(values: Floats, length: int) -> Floats:
+    """The minimum of each value and the next `length - 1`."""
+    least, covered = values.copy(), 1
+    while covered < length:
+        step = min(covered, length - covered)
+        least[:-step] = np.minimum(least[:-step], least[step:])
+        covered += step
+    return least

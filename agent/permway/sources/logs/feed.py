@@ -1,0 +1,228 @@
+"""One table's bound columns as blocks in SI units, checked, at the times that the file gives."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NoReturn, cast
+
+import numpy as np
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS, Block, Floats, Ints, Series
+from permway.sources.logs.binding import RAW_UNIT, Bindings
+from permway.sources.logs.evening import Timing, find_timing
+from permway.sources.logs.plausibility import LIMITS, MAX_SPIKE_SHARE, unit_of_speed, wrong_units
+from permway.sources.logs.table import Batch, Cells, Extent, Notes, Table
+from permway.sources.logs.timeline import Timeline
+from permway.tables.dates import EARLIEST_DATE_S, LATEST_DATE_S
+
+FIX_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
+# Rows closer than this repeat or interpolate a receiver's fixes.
+MIN_FIX_INTERVAL_S = 0.04
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The channels of one series. Those of a `scattered` group fill only some of the table's rows."""
+
+    channels: tuple[str, ...]
+    scattered: bool
+    # None for speeds and fixes, which may come at any times.
+    timing: Timing | None = None
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.channels)
+
+
+class Feed:
+    def __init__(self, table: Table, bindings: Bindings, options: LogOptions, notes: Notes) -> None:
+        self.table, self.bindings, self._options, self._notes = table, bindings, options, notes
+        self.channels = tuple(channel for channel in bindings if channel not in ("time", "date"))
+        self.timed = "time" in bindings
+        self.fraction_read = 0.0
+        if not self.timed and not options.rate:
+            raise InputError(f"{table.where}: no column 'time'; give --map time=COLUMN, or --rate HZ")
+        if ("lat" in bindings) != ("lon" in bindings) and not table.name:
+            raise InputError(
+                f"{table.where}: no column '{'lon' if 'lat' in bindings else 'lat'}' for the position"
+            )
+        head = next(self._batches(Extent.HEAD), None)
+        if head is None:
+            raise InputError(f"{table.where}: there are no rows of data")
+        batch, time_s = head
+        self.start_s = float(time_s[0])
+        self.dated = EARLIEST_DATE_S <= self.start_s < LATEST_DATE_S
+        cells = dict(zip(self.channels, batch.cells, strict=False))
+        self.groups = self._find_groups(time_s, cells)
+        self._dense_rows = len(time_s) > 1 and np.median(np.diff(time_s)) < MIN_FIX_INTERVAL_S
+        # What the user states as the unit is believed over the look of gravity.
+        checked = [c for c in self.channels if c not in SLOW_CHANNELS and bindings[c].unit != RAW_UNIT]
+        for channel, reason in wrong_units({c: self._si(c, cells[c].dense()) for c in checked}):
+            if not (channel in options.units and reason.endswith("in g")):
+                self._refuse(channel, reason)
+        self._series(batch, time_s, self.groups, {})
+
+    def end_s(self) -> float:
+        return max((float(time_s[-1]) for _, time_s in self._batches(Extent.TAIL)), default=self.start_s)
+
+    def blocks(self, groups: Sequence[Group], shift_s: float = 0.0) -> Iterator[Block]:
+        """Times may repeat. `groups` are the first file's, when a journey has several."""
+        last_row: dict[str, float] = {}
+        for batch, time_s in self._batches(Extent.ALL):
+            time_s = time_s + shift_s if shift_s else time_s
+            series = self._series(batch, time_s, groups, last_row)
+            self.fraction_read = batch.fraction_read
+            yield Block(series, float(time_s[-1]))
+        self.fraction_read = 1.0
+
+    def _batches(self, extent: Extent) -> Iterator[tuple[Batch, Floats]]:
+        clocks = [name for name in ("time", "date") if name in self.bindings]
+        wanted = [self.bindings[name].column for name in (*self.channels, *clocks)]
+        batches = self.table.read(wanted, extent if self.timed or extent is Extent.HEAD else Extent.ALL)
+        if self.timed:
+            timeline = Timeline(
+                self.table.where, self.bindings["time"], len(clocks) > 1, self._options, self._notes
+            )
+            yield from (timed for timed in map(timeline.take, batches) if len(timed[1]))
+            return
+        count = 0
+        for batch in batches:
+            rows = len(batch.cells[0].values)
+            yield batch, np.arange(count, count + rows) / cast(float, self._options.rate)
+            count += rows
+
+    def _find_groups(self, time_s: Floats, cells: Mapping[str, Cells]) -> list[Group]:
+        """Channels at lower rates, or rows that only hold a fix, leave regular holes: each pattern is a series."""
+        slow_rows = [cells[c].filled_rows() for c in self.channels if c in SLOW_CHANNELS]
+        patterns: dict[bytes, list[str]] = {}
+        for channel in self.channels:
+            if channel not in SLOW_CHANNELS:
+                rows = cells[channel].filled_rows()
+                patterns.setdefault(rows.tobytes() if _is_scattered(rows, slow_rows) else b"", []).append(
+                    channel
+                )
+        groups = []
+        for pattern, channels in patterns.items():
+            timing = find_timing(time_s[cells[channels[0]].filled_rows()] if pattern else time_s)
+            if timing is None:
+                problem = (
+                    "time does not advance; give --map time= --rate HZ" if len(time_s) > 1 else "only one row"
+                )
+                raise InputError(f"{self.table.where}: {problem}")
+            with_speed = ["speed"] if "speed" in cells and not pattern else []
+            groups.append(Group((*channels, *with_speed), bool(pattern), timing))
+        if "speed" in cells and b"" not in patterns:
+            groups.append(Group(("speed",), scattered=True))
+        if fixes := tuple(channel for channel in FIX_CHANNELS if channel in cells):
+            groups.append(Group(fixes, scattered=True))
+        return groups
+
+    def _series(
+        self, batch: Batch, time_s: Floats, groups: Sequence[Group], last_row: dict[str, float]
+    ) -> tuple[Series, ...]:
+        cells = dict(zip(self.channels, batch.cells, strict=False))
+        series = []
+        for group in groups:
+            if group.channels[0] in FIX_CHANNELS:
+                series.append(self._fixes(batch, time_s, group, cells, last_row))
+            elif group.scattered:
+                rows = np.unique(np.concatenate([cells[channel].filled_rows() for channel in group.channels]))
+                values = {c: self._checked(c, cells[c].take(rows), batch, rows) for c in group.channels}
+                series.append(Series(group.name, time_s[rows], values))
+            else:
+                values = {
+                    channel: self._checked(channel, cells[channel], batch) for channel in group.channels
+                }
+                series.append(Series(group.name, time_s, values))
+        return tuple(series)
+
+    def _fixes(
+        self,
+        batch: Batch,
+        time_s: Floats,
+        group: Group,
+        cells: Mapping[str, Cells],
+        last_row: dict[str, float],
+    ) -> Series:
+        """Only the rows with news."""
+        is_position = "lat" in cells and "lon" in cells
+        others = [
+            c for c in group.channels if c != "gnss_accuracy" and not (is_position and c in ("lat", "lon"))
+        ]
+        news = [self._thinned(time_s, cells[channel].filled_rows()) for channel in others]
+        if is_position:
+            fixes = self._thinned(time_s, self._new_positions(cells["lat"], cells["lon"], last_row))
+            news.append(fixes)
+        rows = np.unique(np.concatenate(news or [cells["gnss_accuracy"].filled_rows()]))
+        values = {
+            c: self._checked(c, cells[c].take(rows), batch, rows).astype(np.float64) for c in group.channels
+        }
+        if "gnss_speed" in values:
+            # Phones write -1 for "unknown".
+            values["gnss_speed"][values["gnss_speed"] < 0] = np.nan
+        if is_position:
+            stale = ~np.isin(rows, fixes) | np.isnan(values["lat"] + values["lon"])
+            values["lat"][stale] = values["lon"][stale] = np.nan
+            if "speed" in cells and self.bindings["speed"].factor == 1 and "speed" not in self._options.units:
+                speed_mps = cells["speed"].take(rows).dense()
+                if unit := unit_of_speed(time_s[rows], values["lat"], values["lon"], speed_mps):
+                    self._refuse("speed", f"the positions show that it is in {unit}, not m/s")
+        return Series(group.name, time_s[rows], values)
+
+    def _new_positions(self, lat: Cells, lon: Cells, last_row: dict[str, float]) -> Ints:
+        rows = lat.filled_rows()
+        north, east = lat.values[rows], lon.take(rows).dense()
+        # Receivers write (0, 0) for "no fix".
+        new = np.isfinite(east) & ((north != 0) | (east != 0))
+        if self._dense_rows and len(rows):
+            held = np.diff(rows, prepend=-1) == 1
+            for name, values in (("lat", north), ("lon", east)):
+                held &= np.diff(values, prepend=last_row.get(name, np.nan)) == 0
+                last_row[name] = float(values[-1]) if rows[-1] == len(lat.values) - 1 else np.nan
+            new &= ~held
+        return rows[new]
+
+    def _thinned(self, time_s: Floats, rows: Ints) -> Ints:
+        if not self._dense_rows:
+            return rows
+        return rows[np.diff(np.floor(time_s[rows] / MIN_FIX_INTERVAL_S), prepend=-np.inf) > 0]
+
+    def _si(self, channel: str, values: Floats) -> Floats:
+        factor = self.bindings[channel].factor
+        return values if factor == 1 else values * factor
+
+    def _checked(self, channel: str, cells: Cells, batch: Batch, rows: Ints | None = None) -> Floats:
+        values = self._si(channel, cells.dense())
+        limit = LIMITS.get(channel)
+        if not limit or not len(values) or self.bindings[channel].unit == RAW_UNIT:
+            return values
+        if not (np.fmax.reduce(values) > limit or np.fmin.reduce(values) < -limit):
+            return values
+        beyond = abs(values) > limit
+        first = int(beyond.argmax())
+        place = batch.place(first if rows is None else int(rows[first]))
+        bound = "600 km/h" if channel.endswith("speed") else f"{limit:g}°"
+        if beyond.sum() > max(1, MAX_SPIKE_SHARE * np.isfinite(values).sum()):
+            self._refuse(channel, f"{values[first]:.6g} {CHANNEL_UNITS[channel]} is beyond {bound}", place)
+        self._notes.add(self.table.where, f"single values of {channel} beyond {bound} were dropped", place)
+        return np.where(beyond, np.nan, values)
+
+    def _refuse(self, channel: str, reason: str, place: str = "") -> NoReturn:
+        binding = self.bindings[channel]
+        where = ", ".join(filter(None, (self.table.where, place)))
+        read_as = f", read as {binding.unit}" if binding.factor != 1 else ""
+        raise InputError(
+            f"{where}, column '{self.table.columns[binding.column].heading}'{read_as}: {reason}; "
+            f"state its unit in the heading or with --unit {channel}=UNIT"
+        )
+
+
+def _is_scattered(rows: Ints, slow_rows: Sequence[Ints]) -> bool:
+    steps = np.diff(rows)
+    holes = rows[:-1][steps > 1] + 1
+    if len(holes) < 3:
+        return False
+    return bool(np.median(steps) > 1) or any(
+        np.isin(holes, slow).mean() > 0.9 and not np.isin(rows, slow).any() for slow in slow_rows
+    )

@@ -1,0 +1,81 @@
+"""One log, file or phone export, with its columns bound to channels."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS
+from permway.sources.logs.binding import bind, list_columns
+from permway.sources.logs.feed import Feed
+from permway.sources.logs.formats import open_contents, phone_folder
+from permway.sources.logs.table import Notes, Table
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+    format: str
+    tables: Sequence[Table]
+    feeds: Sequence[Feed]
+    is_phone: bool = False
+
+    @property
+    def channels(self) -> frozenset[str]:
+        return frozenset(channel for feed in self.feeds for channel in feed.channels)
+
+    @property
+    def has_sensors(self) -> bool:
+        return not self.channels.issubset(SLOW_CHANNELS)
+
+    @property
+    def start_s(self) -> float:
+        return min(feed.start_s for feed in self._leading())
+
+    @property
+    def dated(self) -> bool:
+        return all(feed.dated for feed in self.feeds)
+
+    def end_s(self) -> float:
+        return max(feed.end_s() for feed in self._leading())
+
+    def _leading(self) -> Sequence[Feed]:
+        return [feed for feed in self.feeds if any(group.timing for group in feed.groups)] or self.feeds
+
+
+def open_file(
+    path: Path, options: LogOptions, notes: Notes, channels: Collection[str] = CHANNEL_UNITS
+) -> LogFile:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if folder := phone_folder(path):
+        from permway.sources.logs.phone import open_phone
+
+        contents, bound = open_phone(folder, options, notes, channels)
+    elif path.is_dir():
+        raise InputError(f"{path}: this folder is not a phyphox or Sensor Logger export")
+    else:
+        contents = open_contents(path, options, notes)
+        bound = bind(contents.tables, options, channels)
+    feeds = []
+    for table, bindings in zip(contents.tables, bound, strict=True):
+        # A speed beside positions and nothing else is the receiver's.
+        is_receiver = (
+            {"speed", "lat"} <= bindings.keys() <= {"speed", "lat", "lon", "gnss_accuracy", "time", "date"}
+        )
+        if is_receiver and "speed" not in options.map:
+            bindings["gnss_speed"] = bindings.pop("speed")
+        if bindings:
+            feeds.append(Feed(table, bindings, options, notes))
+    return LogFile(path, contents.format, contents.tables, feeds, folder is not None)
+
+
+def open_positions(path: Path, options: LogOptions, notes: Notes) -> LogFile:
+    """Only the fixes of a log."""
+    file = open_file(path, options, notes, SLOW_CHANNELS)
+    if not {"lat", "lon"} <= file.channels:
+        raise InputError(
+            f"{path}: no positions; give --map lat=COLUMN --map lon=COLUMN. The columns are {list_columns(file.tables)}"
+        )
+    return replace(file, feeds=[feed for feed in file.feeds if feed.channels != ("speed",)])

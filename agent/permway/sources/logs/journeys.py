@@ -1,0 +1,137 @@
+"""Finds the logs in folders, and which of them continue one another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.sources.logs.files import open_file
+from permway.sources.logs.formats import LOG_SUFFIXES, is_hidden, phone_folder
+from permway.sources.logs.log import RECORDING_SUFFIX
+from permway.sources.logs.streams import MAX_OVERLAP_S
+from permway.sources.logs.table import Notes
+
+# The longest pause between two files of one journey. Undated clocks could agree by chance, so need a closer fit.
+MAX_PAUSE_S = 60.0
+MAX_UNDATED_PAUSE_S = 2.0
+_NOT_LOGS = ("readme", "license", "licence", "notes")
+
+
+@dataclass
+class _Span:
+    paths: list[Path]
+    channels: frozenset[str]
+    has_sensors: bool
+    dated: bool
+    start_s: float
+    end_s: float
+
+    def is_continued_by(self, later: "_Span") -> bool:
+        pause_s = later.start_s - self.end_s
+        return (
+            (later.channels, later.dated) == (self.channels, self.dated)
+            and later.start_s > self.start_s
+            and -MAX_OVERLAP_S <= pause_s <= (MAX_PAUSE_S if self.dated else MAX_UNDATED_PAUSE_S)
+        )
+
+    def is_accompanied_by(self, other: "_Span") -> bool:
+        overlaps = other.start_s < self.end_s and self.start_s < other.end_s
+        return overlaps and other.dated == self.dated and not other.channels & self.channels
+
+
+def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> list[list[Path]]:
+    """Dated journeys in time order, then undated ones, then each file that cannot be read, alone."""
+    options = options or LogOptions()
+    files = list({path.resolve(): path for path in _expanded(paths)}.values())
+    if options.position:
+        files = [path for path in files if path.resolve() != options.position.resolve()] or files
+    if len(files) == 1:
+        return [files]
+    spans, unreadable = _recordings([path for path in files if path.suffix == RECORDING_SUFFIX])
+    journeys = list(spans)
+    spans = []
+    for path in (path for path in files if path.suffix != RECORDING_SUFFIX):
+        span = _span(path, options)
+        if span:
+            spans.append(span)
+        else:
+            unreadable.append([path])
+
+    joined: list[_Span] = []
+    for span in sorted(spans, key=lambda span: span.start_s):
+        earlier = [other for other in joined if other.is_continued_by(span)]
+        if earlier:
+            # Two vehicles may have logged at the same time: the same folder, then the closer fit, decides.
+            best = min(
+                earlier,
+                key=lambda o: (o.paths[-1].parent != span.paths[0].parent, abs(span.start_s - o.end_s)),
+            )
+            best.paths += span.paths
+            best.end_s = span.end_s
+        else:
+            joined.append(span)
+    journeys += [span for span in joined if span.has_sensors]
+    for receiver in (span for span in joined if not span.has_sensors):
+        accompanied = [journey for journey in journeys if journey.is_accompanied_by(receiver)]
+        for journey in accompanied:
+            journey.paths += receiver.paths
+        if not accompanied:
+            unreadable.append(receiver.paths)
+    journeys.sort(key=lambda span: (not span.dated, span.start_s if span.dated else 0, span.paths[0]))
+    return [journey.paths for journey in journeys] + unreadable
+
+
+def _expanded(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = list(_logs_in(path, set())) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path}: there are no logs in this folder")
+        yield from found
+
+
+def _logs_in(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if phone_folder(folder):
+        yield folder
+        return
+    visited.add(folder.resolve())
+    # What an earlier replay wrote is no log.
+    if (folder / "segments.csv").exists() and (folder / "alerts.jsonl").exists() and len(visited) > 1:
+        return
+    for path in sorted(folder.iterdir()):
+        if is_hidden(path) or path.stem.lower() in _NOT_LOGS or path.resolve() in visited:
+            continue
+        if path.is_dir():
+            yield from _logs_in(path, visited)
+        elif path.suffix.lower() in LOG_SUFFIXES:
+            yield path
+
+
+def _span(path: Path, options: LogOptions) -> _Span | None:
+    try:
+        file = open_file(path, options, Notes())
+        if not file.feeds:
+            return None
+        end_s = file.end_s() if file.feeds[0].timed and not file.is_phone else file.start_s
+    except (InputError, OSError):
+        return None
+    # A phone lies differently each time, so its exports are never joined.
+    channels = file.channels | {str(path)} if file.is_phone else file.channels
+    return _Span([path], channels, file.has_sensors, file.dated, file.start_s, end_s)
+
+
+def _recordings(files: list[Path]) -> tuple[list[_Span], list[list[Path]]]:
+    if not files:
+        return [], []
+    from permway.sources.recorder.reading import Recording, group_recordings
+
+    spans, unreadable = [], []
+    for paths in group_recordings(files):
+        try:
+            run = Recording(paths)
+            spans.append(_Span(paths, run.channels, True, run.dated, run.start_s, -float("inf")))
+        except (InputError, OSError):
+            unreadable.append(paths)
+    return spans, unreadable

@@ -1,0 +1,260 @@
+"""One journey's files as a stream of blocks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.samples import CHANNEL_UNITS, Block, Series
+from permway.sources.logs.binding import list_columns
+from permway.sources.logs.feed import FIX_CHANNELS, Feed, Group
+from permway.sources.logs.files import LogFile, open_file, open_positions
+from permway.sources.logs.streams import chained, evened, joined, merged, part
+from permway.sources.logs.table import Notes
+from permway.tables.dates import zone_of
+
+# A clock that is set to 50 Hz may run a little slow.
+MIN_RATE_HZ = 49.0
+MAX_RATE_HZ = 250_000.0
+# Of a separate position file, no more than this before and after the log is used.
+POSITION_MARGIN_S = 10.0
+RECORDING_SUFFIX = ".pwraw"
+
+
+class Log(Protocol):
+    """`blocks` can be called again. `notes` says what was dropped or assumed, and grows while reading."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def channels(self) -> frozenset[str]: ...
+    @property
+    def dated(self) -> bool: ...
+    @property
+    def start_s(self) -> float: ...
+    @property
+    def fraction_read(self) -> float: ...
+    @property
+    def notes(self) -> list[str]: ...
+    def blocks(self) -> Iterator[Block]: ...
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A table, and the same table in each later file."""
+
+    feeds: Sequence[Feed]
+    groups: Sequence[Group]
+    shift_s: float = 0.0
+
+    @property
+    def has_sensors(self) -> bool:
+        return any(group.timing for group in self.groups)
+
+    def blocks(self) -> Iterator[Block]:
+        return evened(chained(self.feeds, self.groups, self.shift_s), self.groups)
+
+
+class Journey:
+    """Opens whatever it is given. `obstacle` says why it cannot be replayed, if so."""
+
+    def __init__(self, paths: Sequence[Path], options: LogOptions) -> None:
+        self._options, self._notes = options, Notes()
+        self.name = paths[0].resolve().name
+        channels = [channel for channel in CHANNEL_UNITS if not (options.speed and channel == "speed")]
+        self.files = [open_file(path, options, self._notes, channels) for path in paths]
+        self._logs = [file for file in self.files if file.has_sensors] or self.files[:1]
+        receivers = [file for file in self.files if file not in self._logs]
+        if options.position:
+            text = LogOptions(date_order=options.date_order, timezone=options.timezone, dbc=options.dbc)
+            receivers = [open_positions(options.position, text, self._notes)]
+            self.files += receivers
+        self._too_slow: list[str] = []
+        self.dated, self.start_s = False, 0.0
+        self.chains = self._find_chains(receivers) if self._logs[0].feeds else []
+        found = {channel for chain in self.chains for group in chain.groups for channel in group.channels}
+        if "gyro_z" in found:
+            found.add("yaw_rate")
+        self.channels = frozenset(found & CHANNEL_UNITS.keys()) | ({"speed"} if options.speed else set())
+        self._align: Callable[[Block], Block] | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return self._notes.texts()
+
+    @property
+    def fraction_read(self) -> float:
+        feeds = [feed for chain in self.chains if chain.has_sensors for feed in chain.feeds]
+        return sum(feed.fraction_read for feed in feeds) / max(len(feeds), 1)
+
+    @property
+    def obstacle(self) -> str | None:
+        path, columns = self._logs[0].path, list_columns(self._logs[0].tables)
+        bound = {channel for file in self.files for feed in file.feeds for channel in feed.bindings}
+        for channel, column in self._options.map.items():
+            if column and channel not in bound and bound and not (channel == "speed" and self._options.speed):
+                return f"{path}: no column '{column}' for {channel}; the columns are {columns}"
+        if not any(channel.startswith(("axle", "bogie", "body", "force")) for channel in self.channels):
+            if self._too_slow:
+                return self._too_slow[0]
+            sought = (
+                ", ".join(f"'{name}'" for name in self._options.map.values())
+                or "such as axle_left_z or body_z"
+            )
+            return f"{path}: no column of accelerations, {sought}; name one with --map body_z=COLUMN. The columns are {columns}"
+        if not self.channels & {"speed", "gnss_speed"} and not {"lat", "lon"} <= self.channels:
+            return f"{path}: no column 'speed' and no position; give --map speed=COLUMN, --speed 30km/h or --position FILE"
+        return None
+
+    def blocks(self) -> Iterator[Block]:
+        if self._logs[0].is_phone and not self._align:
+            from permway.sources.logs.phone_axes import find_alignment
+
+            self._align = find_alignment(self._merged(), self._logs[0].path, self.start_s, self._notes)
+        for feed in (feed for chain in self.chains for feed in chain.feeds):
+            feed.fraction_read = 0.0
+        blocks = self._merged()
+        if self._align:
+            blocks = map(self._align, blocks)
+        return map(self._with_speed, blocks) if self._options.speed else blocks
+
+    def _find_chains(self, receivers: Sequence[LogFile]) -> list[Chain]:
+        first = min(self._logs, key=lambda file: file.start_s)
+        self.dated, self.start_s, shift_s = first.dated, first.start_s, 0.0
+        if (start := self._options.start) and first.dated:
+            self._notes.add(first.path, "the log has its own date, so --start was not used")
+        elif start:
+            shift_s = start.replace(tzinfo=start.tzinfo or zone_of(self._options)).timestamp() - first.start_s
+            self.dated, self.start_s = True, first.start_s + shift_s
+        for file in self._logs:
+            if file.dated != first.dated:
+                raise InputError(
+                    f"{file.path}: cannot be joined to {first.path}, as only one of them has a date"
+                )
+        for file in receivers:
+            if file.dated and not self.dated:
+                raise InputError(f"{first.path}: has no date to match {file.path} by; give --start DATETIME")
+            if not file.dated and first.dated:
+                raise InputError(f"{file.path}: has no date to match {first.path} by")
+
+        chains: list[Chain] = []
+        given: dict[str, Feed] = {}
+        # A separate receiver's fixes take the place of the log's own.
+        for files in (receivers, self._logs):
+            tables: dict[frozenset[str], list[Feed]] = {}
+            for feed in (feed for file in files for feed in file.feeds):
+                tables.setdefault(frozenset(feed.channels), []).append(feed)
+            for feeds in tables.values():
+                feeds.sort(key=lambda feed: feed.start_s)
+                groups = [group for group in feeds[0].groups if self._is_usable(group, feeds[0], given)]
+                given |= {channel: feeds[0] for group in groups for channel in group.channels}
+                if groups:
+                    chains.append(Chain(feeds, groups, 0.0 if feeds[0].dated else shift_s))
+        self.start_s = min([self.start_s, *(c.feeds[0].start_s + c.shift_s for c in chains if c.has_sensors)])
+        return chains
+
+    def _is_usable(self, group: Group, feed: Feed, given: dict[str, Feed]) -> bool:
+        where = feed.table.where
+        for channel in given.keys() & group.channels:
+            if channel in FIX_CHANNELS:
+                return False
+            raise InputError(
+                f"{where}: cannot be joined to {given[channel].table.file}, whose columns differ"
+            )
+        if not group.timing:
+            return True
+        rate_hz = 1 / group.timing.interval_s
+        is_guess = feed.timed and not feed.bindings["time"].unit and rate_hz < 2
+        if rate_hz > MAX_RATE_HZ:
+            raise InputError(
+                f"{where}: the times give a rate of {rate_hz:.3g} Hz, which cannot be; give --unit time=UNIT"
+            )
+        if feed.timed and self._options.rate and abs(rate_hz / self._options.rate - 1) > 0.01:
+            self._notes.add(
+                where, f"its times give {rate_hz:.4g} Hz and were used; --map time= uses --rate instead"
+            )
+        if rate_hz < MIN_RATE_HZ:
+            problem = (
+                f"sampled at {rate_hz:.3g} Hz, too slow for ride quality or track level, which need 50 Hz"
+            )
+            hint = "; if time is not in seconds, give e.g. --unit time=ms" if is_guess else ""
+            self._too_slow.append(f"{where}: {problem}{hint}")
+            self._notes.add(where, f"{problem}; left out")
+        return rate_hz >= MIN_RATE_HZ
+
+    def _merged(self) -> Iterator[Block]:
+        sensors = merged([chain.blocks() for chain in self.chains if chain.has_sensors], None)
+        end_s = [np.inf]
+
+        def leading() -> Iterator[Block]:
+            until_s = self.start_s
+            for block in sensors:
+                until_s = block.until_s
+                yield block
+            end_s[0] = until_s
+
+        def beside(chain: Chain) -> Iterator[Block]:
+            used = False
+            for block in chain.blocks():
+                early = (int(s.time_s.searchsorted(self.start_s - POSITION_MARGIN_S)) for s in block.series)
+                series = tuple(part(s, slice(n, None)) for s, n in zip(block.series, early, strict=True))
+                used = used or any(len(s.time_s) for s in series)
+                yield Block(series, block.until_s)
+            if not used:
+                self._notes.add(
+                    chain.feeds[0].table.where, "ends before the log begins; check --timezone and --start"
+                )
+
+        others = [beside(chain) for chain in self.chains if not chain.has_sensors]
+        for block in merged([leading(), *others], 0.0 if self.dated else None):
+            if block.until_s <= end_s[0]:
+                yield block
+                continue
+            last_s = end_s[0] + POSITION_MARGIN_S
+            series = [
+                part(s, slice(s.time_s.searchsorted(last_s))) for s in block.series if s.time_s[0] < last_s
+            ]
+            if series:
+                yield replace(block, series=tuple(series), until_s=max(float(s.time_s[-1]) for s in series))
+
+    def _with_speed(self, block: Block) -> Block:
+        """A speed at the block's own times, some ten times a second."""
+        time_s = max((series.time_s for series in block.series), key=len)
+        step = max(1, int(time_s.searchsorted(time_s[0] + 0.1)))
+        time_s = np.unique(np.append(time_s[::step], time_s[-1]))
+        speed = Series("speed", time_s, {"speed": np.full(len(time_s), self._options.speed)})
+        return replace(block, series=(*block.series, speed))
+
+
+def open_log(paths: Sequence[Path], options: LogOptions | None = None) -> Log:
+    """One journey. Whatever is wrong with its headings or first rows is raised here."""
+    if paths[0].suffix == RECORDING_SUFFIX:
+        from permway.sources.recorder.reading import Recording
+
+        return Recording(list(paths))
+    journey = Journey(paths, options or LogOptions())
+    if journey.obstacle:
+        raise InputError(journey.obstacle)
+    return journey
+
+
+def read_fixes(path: Path, options: LogOptions | None = None) -> Series:
+    """The positions in any log, GPX or NMEA file, with `gnss_speed` and `gnss_accuracy` where it has them."""
+    if path.suffix == RECORDING_SUFFIX:
+        blocks = open_log([path]).blocks()
+    else:
+        feeds = open_positions(path, options or LogOptions(), Notes()).feeds
+        blocks = merged([Chain([feed], feed.groups).blocks() for feed in feeds], None)
+    pieces = [
+        series for block in blocks for series in block.series if {"lat", "lon"} <= series.channels.keys()
+    ]
+    fixes = (
+        joined([part(series, np.isfinite(series.channels["lat"])) for series in pieces]) if pieces else None
+    )
+    if fixes is None or not len(fixes.time_s):
+        raise InputError(f"{path}: there is no position fix in it")
+    return fixes

@@ -1,0 +1,78 @@
+"""Parquet logs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.sources.logs.arrow import BadCellError, date_cells, is_textual, number_cells
+from permway.sources.logs.table import BATCH_ROWS, HEAD_ROWS, Batch, Cells, Contents, Extent, Table, counted
+from permway.tables.dates import DateParser, is_date
+from permway.tables.layout import MAX_COLUMNS
+from permway.tables.names import Column
+from permway.tables.numbers import parse_number
+
+
+def open_parquet(path: Path, options: LogOptions) -> Contents:
+    try:
+        metadata = pq.read_metadata(path)
+        schema = metadata.schema.to_arrow_schema()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: the Parquet file is damaged or cut short ({error})") from error
+    names = schema.names
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{path}: more columns than the limit of {MAX_COLUMNS:,}")
+
+    def read(wanted: Sequence[int], extent: Extent) -> Iterator[Batch]:
+        groups = [n for n in range(metadata.num_row_groups) if metadata.row_group(n).num_rows]
+        groups = groups[-1:] if extent is Extent.TAIL else groups
+        before = metadata.num_rows - sum(metadata.row_group(n).num_rows for n in groups)
+        columns = [names[index] for index in wanted]
+        size = HEAD_ROWS if extent is Extent.HEAD else BATCH_ROWS
+        try:
+            # Unbuffered, a column is read a page at a time, so memory does not depend on the row groups.
+            with pq.ParquetFile(path, metadata=metadata, pre_buffer=False, buffer_size=1 << 16) as file:
+                for batch in file.iter_batches(size, groups, columns):
+                    place = counted("row", before)
+                    before += batch.num_rows
+                    cells = []
+                    for name in columns:
+                        try:
+                            cells.append(_cells(batch.column(name), options))
+                        except BadCellError as error:
+                            raise InputError(
+                                f"{path}, {place(error.row)}, column '{name}': {error}"
+                            ) from None
+                    yield Batch(cells, place, before / metadata.num_rows)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path}, after row {before}: the Parquet data is damaged ({error})") from error
+
+    # pandas stores an index that has no name under this one.
+    headings = [
+        "datetime" if field.name == "__index_level_0__" and pa.types.is_temporal(field.type) else field.name
+        for field in schema
+    ]
+    return Contents("Parquet", [Table(str(path), list(map(Column.of, headings)), read)])
+
+
+def _cells(array: Any, options: LogOptions) -> Cells:
+    if not is_textual(array.type):
+        try:
+            return number_cells(array, options)
+        except pa.ArrowNotImplementedError:
+            raise BadCellError(0, f"values of type {array.type} are not numbers") from None
+    first = [text for text in array[:1000].to_pylist() if text]
+    if any(map(is_date, first)):
+        return date_cells(array, DateParser(options, first), options)
+    values = np.empty(len(array))
+    for row, text in enumerate(array.to_pylist()):
+        try:
+            values[row] = parse_number(text or "", options.decimal or ".")
+        except ValueError as error:
+            raise BadCellError(row, error) from None
+    return Cells(values)

@@ -1,0 +1,60 @@
+"""Finds values that cannot be in their stated unit. A sensor's own faults are left to the pipeline."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from permway.config.logs import MAX_SPEED_MPS
+from permway.samples import ACCELERATION_CHANNELS, GRAVITY_MPS2, KMH_PER_MPS, Floats
+
+# No vehicle sustains these. The steady value is gravity at most; the other is the median swing round it.
+MAX_STEADY_MPS2 = 25.0
+MAX_SWING_MPS2 = {"body": 10.0, "bogie": 100.0, "axle": 1000.0}
+MAX_USUAL = {"yaw_rate": 2.0, "force_left_y": 1e6, "force_right_y": 1e6}
+LIMITS = {"speed": MAX_SPEED_MPS, "gnss_speed": MAX_SPEED_MPS, "lat": 90.0, "lon": 180.0}
+# Up to this share of values past a limit are spikes; more mean another unit.
+MAX_SPIKE_SHARE = 0.02
+METRES_PER_DEGREE = 111_195.0
+
+_PER_MPS = {"km/h": KMH_PER_MPS, "mph": 1 / 0.44704, "knots": 3600 / 1852}
+
+
+def wrong_units(channels: Mapping[str, Floats]) -> Iterator[tuple[str, str]]:
+    """Channels whose first samples, converted to SI, cannot be right, each with the reason."""
+    steady, swing = {}, {}
+    for channel, values in channels.items():
+        finite = values[np.isfinite(values)]
+        # A stuck sensor reads anything.
+        if len(finite) >= 20 and finite.min() < finite.max():
+            steady[channel] = float(np.median(finite))
+            swing[channel] = float(np.median(abs(finite - steady[channel])))
+    vertical = [abs(value) for channel, value in steady.items() if channel.endswith("_z")]
+    # If another sensor has no gravity in it, a steady 1 is this one's offset.
+    has_gravity = all(value > 0.5 for value in vertical)
+    for channel, value in steady.items():
+        if channel in ACCELERATION_CHANNELS:
+            if abs(value) > MAX_STEADY_MPS2 and swing[channel]:
+                yield channel, f"a steady {value:.4g} m/s² cannot be, as gravity is {GRAVITY_MPS2:.2f}"
+            elif channel.endswith("_z") and has_gravity and 0.9 < abs(value) < 1.1:
+                yield channel, f"a steady {value:.2f} m/s² looks like gravity in g"
+            elif swing[channel] > MAX_SWING_MPS2[channel.partition("_")[0]]:
+                yield channel, f"a usual swing of {swing[channel]:.4g} m/s² is more than any vehicle has"
+        elif abs(value) + swing[channel] > MAX_USUAL.get(channel, np.inf):
+            yield channel, f"usual values of {abs(value) + swing[channel]:.4g} are more than any vehicle has"
+
+
+def speeds_between_mps(time_s: Floats, lat: Floats, lon: Floats) -> Floats:
+    """From each fix to the next."""
+    east = np.diff(np.unwrap(lon, period=360)) * np.cos(np.radians(lat[1:]))
+    return np.asarray(np.hypot(np.diff(lat), east) * METRES_PER_DEGREE / np.maximum(np.diff(time_s), 1e-3))
+
+
+def unit_of_speed(time_s: Floats, lat: Floats, lon: Floats, speed_mps: Floats) -> str | None:
+    """The unit that a speed read as m/s is really in, if the fixes taken with it show another."""
+    moved_mps = speeds_between_mps(time_s, lat, lon)
+    read_mps = abs(speed_mps[1:] + speed_mps[:-1]) / 2
+    moving = (moved_mps > 5) & (read_mps > 5)
+    if moving.sum() < 10:
+        return None
+    ratio = np.median(read_mps[moving] / moved_mps[moving])
+    return next((unit for unit, factor in _PER_MPS.items() if abs(ratio / factor - 1) < 0.07), None)

@@ -1,0 +1,103 @@
+"""What every format's reader gives: tables of columns that share their rows, read in batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+
+from permway.samples import Bools, Floats, Ints
+from permway.tables.names import Column
+
+BATCH_ROWS = 1 << 19
+HEAD_ROWS = 1 << 16
+# The column of a format that keeps its own time: epoch seconds if the date is known.
+TIME = Column("time", "time", "s")
+
+
+class Extent(Enum):
+    """How much is wanted. A reader that cannot skip may give more."""
+
+    HEAD = auto()
+    ALL = auto()
+    TAIL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """One column of a batch. Where `valid` is false, `values` holds anything."""
+
+    values: Floats
+    valid: Bools | None = None
+    # Dates and times of day are seconds, whatever the heading says.
+    is_clock: bool = False
+
+    def dense(self) -> Floats:
+        return self.values if self.valid is None else np.where(self.valid, self.values, np.nan)
+
+    def filled_rows(self) -> Ints:
+        if self.valid is None:
+            return np.flatnonzero(np.isfinite(self.values))
+        rows = np.flatnonzero(self.valid)
+        return rows[np.isfinite(self.values[rows])]
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(self.values[rows], None if self.valid is None else self.valid[rows], self.is_clock)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    cells: Sequence[Cells]
+    # Where a row of the batch is in the file, in words.
+    place: Callable[[int], str]
+    fraction_read: float
+
+    def take(self, rows: Ints) -> "Batch":
+        cells = [column.take(rows) for column in self.cells]
+        return Batch(cells, lambda row: self.place(int(rows[row])), self.fraction_read)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    file: str
+    columns: Sequence[Column]
+    # Takes the indices of the wanted columns.
+    read: Callable[[Sequence[int], Extent], Iterator[Batch]]
+    # Of a group or a CAN message, in a file that has several.
+    name: str = ""
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, {self.name}" if self.name else self.file
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What one file holds. `format` is in words, for people."""
+
+    format: str
+    tables: Sequence[Table]
+
+
+@dataclass
+class Notes:
+    """What was left out or assumed. A file is read more than once, but each matter is told once."""
+
+    _texts: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def add(self, file: object, matter: str, place: str = "") -> None:
+        self._texts.setdefault((str(file), matter), f"{file}{', ' + place if place else ''}: {matter}")
+
+    def texts(self) -> list[str]:
+        return list(self._texts.values())
+
+
+def spans(count: int, extent: Extent) -> Iterator[tuple[int, int]]:
+    """The first row and the length of each batch, for a file that can be read from any row."""
+    size = BATCH_ROWS if extent is Extent.ALL else HEAD_ROWS
+    for first in range(max(count - size, 0) if extent is Extent.TAIL else 0, count, size):
+        yield first, min(size, count - first)
+
+
+def counted(word: str, before: int) -> Callable[[int], str]:
+    return lambda row: f"{word} {before + row + 1}"
