@@ -15,6 +15,17 @@ WORKING_RATE_HZ = 200.0
 FRAME_S = 0.25
 FRAME_SAMPLES = 50
 CELL_M = 0.25
+WAVE_COLUMNS = (
+    "d1_left_mm",
+    "d1_right_mm",
+    "d1_mm",
+    "d2_left_mm",
+    "d2_right_mm",
+    "twist_mm_per_m",
+    "alignment_mm",
+)
+# `d1_error_mm` is one standard deviation of a cell, and `gain_error` the share that all its neighbours have too.
+PROFILE_COLUMNS = ("time_s", "speed_mps", *WAVE_COLUMNS, "d1_error_mm", "gain_error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +75,8 @@ class Motion:
 class Profile:
     """Track geometry in consecutive cells; cell n lies at odometer distance n * CELL_M.
 
-    `columns` holds `time_s`, `speed_mps`, `d1_left_mm`, `d1_right_mm`, `d1_mm`, `d1_error_mm`, `d2_left_mm`,
-    `d2_right_mm`, `twist_mm_per_m` and `alignment_mm`. `source` indexes `records.SOURCES` and `status`
-    indexes `records.STATUSES`. It trails the motion by up to 300 m, and catches up at a halt.
+    `columns` holds `PROFILE_COLUMNS`. `source` indexes `records.SOURCES` and `status` indexes
+    `records.STATUSES`. It trails the motion by up to 300 m, and catches up at a halt.
     """
 
     first_cell: int
@@ -77,14 +87,17 @@ class Profile:
 
 @dataclass(frozen=True, slots=True)
 class Peak:
-    """An isolated feature of the track, before it has a place and a limit."""
+    """An isolated feature of the track, before it has a place and a limit.
+
+    It must pass the limit by `allowance`, which is zero where it was measured well.
+    """
 
     kind: str
     time_s: float
     distance_m: float
     value: float
-    error: float
-    length_m: float
+    allowance: float
+    length_m: float | None
     rail: str | None
     source: Source
 
@@ -94,7 +107,7 @@ class Measurement:
     """One step of measuring.
 
     `halted` says that the train has stopped, or the data has broken off or ended, so nothing should wait
-    for further travel.
+    for further travel. `last` says that it has ended.
     """
 
     motion: Motion
@@ -105,3 +118,4 @@ class Measurement:
     halted: bool
     utc_offset_s: float | None
     refusals: Counter[str] = field(default_factory=Counter)
+    last: bool = False

@@ -147,6 +147,7 @@ class SegmentResult:
     alignment_sd_mm: float | None = None
     alignment_peak_mm: float | None = None
     class_100m: str | None = None
+    coverage: float = 1.0
     estimate: bool = False
     direction: int = 1
     placement: Placement = "mapped"

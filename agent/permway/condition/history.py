@@ -96,3 +96,9 @@ def stored_passes(memory: Memory) -> Iterator[tuple[str, float, list[Pass]]]:
     for _, record in memory.items("segments"):
         history = _History.unpack(record)
         yield history.track, history.start_m, history.passes
+
+
+def stored_limits(memory: Memory) -> dict[tuple[str, float], float | None]:
+    """The limit of the standard deviation at each segment's latest pass, by track and start."""
+    histories = (_History.unpack(record) for _, record in memory.items("segments"))
+    return {(history.track, history.start_m): history.limit_mm for history in histories}

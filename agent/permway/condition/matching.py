@@ -58,7 +58,8 @@ def is_trusted(segment: SegmentResult) -> bool:
 
 def good_stretches(segment: SegmentResult) -> list[GoodStretch]:
     """The kinds of peak that this pass shows the segment to be free of."""
-    if not is_trusted(segment):
+    # The defect could lie in the part that was not measured.
+    if not is_trusted(segment) or segment.coverage < 1:
         return []
     peaks = {
         "level_d1_peak": (segment.peak_mm, segment.peak_limit_mm),

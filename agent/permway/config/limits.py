@@ -1,6 +1,7 @@
 """Geometry limits by line speed, after EN 13848-5. See docs/configuration.md for how well each is sourced."""
 
 from functools import cached_property
+from math import inf
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
@@ -123,3 +124,15 @@ class Limits(Section):
             if line_speed_kmh <= band.up_to_kmh:
                 break
         return band
+
+    @cached_property
+    def _lowest(self) -> dict[str, float]:
+        names = _EN_13848.keys()
+        return {
+            name: min((level for band in self._table for level in getattr(band, name)), default=inf)
+            for name in names
+        }
+
+    def lowest(self, name: str) -> float:
+        """The lowest limit of one kind at any line speed."""
+        return self._lowest[name]

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from permway.config.section import Section
+from permway.samples import GRAVITY_MPS2
 
 
 class Suspension(Section):
@@ -45,6 +46,10 @@ class Channel(Section):
     low_corner_hz: NonNegativeFloat = 0.0
     high_corner_hz: PositiveFloat | None = None
     noise_ug_per_rthz: PositiveFloat = 100.0
+
+    @property
+    def noise_mps2_per_rthz(self) -> float:
+        return self.noise_ug_per_rthz * 1e-6 * GRAVITY_MPS2
 
     @model_validator(mode="after")
     def _corners_in_order(self) -> Self:

@@ -54,8 +54,8 @@ class Kernel:
         overlap = len(self.taps) - 1
         *rows, length = values.shape
         count = length - overlap
-        if count <= 0:
-            return np.zeros((*rows, 0))
+        if count <= 0 or not values.size:
+            return np.zeros((*rows, max(count, 0)))
         if count < _DIRECT_OUTPUTS:
             outputs = [np.convolve(row, self.taps, "valid") for row in values.reshape(-1, length)]
             return np.reshape(outputs, (*rows, count))

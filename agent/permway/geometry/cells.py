@@ -1,0 +1,138 @@
+"""From accelerations in time to steps of slope in distance, one per 0.25 m cell.
+
+The change of mean velocity from one cell to the next is an exact integral of the acceleration, so nothing
+drifts, whatever the speed does.
+"""
+
+import numpy as np
+
+from permway.config.settings import Settings
+from permway.dsp.fir import Kernel
+from permway.dsp.window import Columns, Window, last_true
+from permway.measurement import CELL_M, FRAME_S, FRAME_SAMPLES, WORKING_RATE_HZ
+from permway.records import STATUSES, Status
+from permway.samples import Floats
+
+# The variance of a real track's step of slope, which is the error of a cell that has to be left out.
+UNKNOWN_VARIANCE = 3e-7
+CODES = {status: code for code, status in enumerate(STATUSES)}
+CELL_FILLS = {"variance": UNKNOWN_VARIANCE, "status": CODES[Status.PARTIAL], "speed_mps": 1.0}
+
+_SLOWEST_MPS = 2.0
+# Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
+_CREEPING_MPS = 3.3
+_BIAS_TAPS = np.hanning(round(30 / FRAME_S) + 2)[1:-1]
+_SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
+
+
+class CellSampler:
+    """Gives `step`, `variance`, `status` and `suspect` by channel and cell, with the cells' time and speed."""
+
+    def __init__(self, settings: Settings, channels: list[str]) -> None:
+        self._noise_density = (
+            np.array([settings.channel(name).noise_mps2_per_rthz for name in channels])[:, None] ** 2
+        )
+        self._means = Window(len(_BIAS_TAPS) - 1, 0)
+        self._bias_kernel = Kernel(_BIAS_TAPS)
+        self._slopes = Window(len(_SLOPE_TAPS) - 1, 0)
+        self._slope_kernel = Kernel(_SLOPE_TAPS)
+        self._next_cell = 1
+        self._last_sample = np.zeros((len(channels), 1))
+        self._last_distance_m = 0.0
+        # The latest cell, relative to the latest sample: its time in samples, height and mean velocity.
+        self._cell_sample = -1.0
+        self._cell_height = np.zeros((len(channels), 1))
+        self._cell_velocity = np.zeros((len(channels), 1))
+        self._cell_samples = 1.0
+
+    def _bias(self, frames: Columns) -> Floats:
+        """Gravity and the sensor's offset, from the last 30 s or since the zero last jumped."""
+        weight = ~frames["refused"]
+        terms = np.stack([np.where(weight, frames["mean"], 0), weight], dtype=np.float64)
+        view = self._means.push({"terms": terms, "suspect": frames["suspect"]})
+        assert view is not None
+        total, weights = sums = self._bias_kernel.apply(view.padded["terms"])
+        if view.padded["suspect"].any():
+            since = (np.arange(view.ready.stop) - last_true(view.padded["suspect"]))[:, view.ready]
+            for row, frame in np.argwhere((since > 0) & (since < len(_BIAS_TAPS)) & weight).tolist():
+                stop, count = view.ready.start + frame + 1, since[row, frame]
+                sums[:, row, frame] = view.padded["terms"][:, row, stop - count : stop] @ _BIAS_TAPS[-count:]
+        bias: Floats = total / np.maximum(weights, 1e-9)
+        return bias
+
+    def push(self, frames: Columns, working: Floats, distance_m: Floats) -> Columns | None:
+        channels, count = working.shape
+        acceleration = np.empty((channels, count + 1))
+        acceleration[:, :1] = self._last_sample
+        by_frame = acceleration[:, 1:].reshape(channels, count // FRAME_SAMPLES, FRAME_SAMPLES)
+        np.subtract(working.reshape(by_frame.shape), self._bias(frames)[..., None], out=by_frame)
+        by_frame[frames["refused"]] = 0
+        # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
+        velocity = np.cumsum(acceleration, axis=1)
+        height = np.cumsum(velocity, axis=1)
+        cells = np.arange(self._next_cell, int(distance_m[-1] / CELL_M) + 1)
+        sample = np.interp(cells * CELL_M, np.append(self._last_distance_m, distance_m), np.arange(count + 1))
+        index = np.minimum(sample.astype(np.int64), count - 1)
+        after = sample - index
+        bend = after * (1 - after) / 6
+        # A cubic between samples, plus Numerov's correction for summing instead of integrating.
+        cell_height = height.take(index, axis=1) - (1 - after) * velocity.take(index, axis=1)
+        cell_height += acceleration.take(index, axis=1) * ((1 - after) / 12 - bend * (2 - after))
+        cell_height += acceleration.take(index + 1, axis=1) * (after / 12 - bend * (1 + after))
+
+        samples = np.append(self._cell_sample, sample)
+        heights = np.concatenate([self._cell_height, cell_height], axis=1)
+        durations = np.append(self._cell_samples, np.diff(samples))
+        velocities = np.concatenate([self._cell_velocity, np.diff(heights) / durations[1:]], axis=1)
+        self._next_cell += len(cells)
+        self._last_sample, self._last_distance_m = acceleration[:, -1:].copy(), distance_m[-1]
+        self._cell_sample, self._cell_samples = samples[-1] - count, durations[-1]
+        self._cell_height = heights[:, -1:] - height[:, -2:-1] - velocity[:, -2:-1] * self._cell_sample
+        self._cell_velocity = velocities[:, -1:] - velocity[:, -2:-1]
+        if not len(cells):
+            return None
+        # Each step lies at the cell between its two intervals, so the first is cell 0.
+        time_s = frames["end_s"][0] - FRAME_S + (samples[:-1] - 1) / WORKING_RATE_HZ
+        frame = np.maximum(index - 1, 0) // FRAME_SAMPLES
+        speeds_mps = CELL_M * WORKING_RATE_HZ / durations
+        return self._cells(frames, frame, time_s, speeds_mps, np.diff(velocities) / WORKING_RATE_HZ)
+
+    def _cells(
+        self, frames: Columns, frame: Floats, time_s: Floats, speeds_mps: Floats, change_mps: Floats
+    ) -> Columns:
+        speed_mps = (speeds_mps[1:] + speeds_mps[:-1]) / 2
+        status = (
+            np.select(
+                [frames["missing"], frames["refused"], np.isnan(frames["speed_mps"])],
+                [CODES[Status.NO_DATA], CODES[Status.SENSOR_FAULT], CODES[Status.NO_SPEED]],
+            )
+            .astype(np.int8)
+            .take(frame, axis=1)
+        )
+        status[:, np.minimum(speeds_mps[1:], speeds_mps[:-1]) < _SLOWEST_MPS] = CODES[Status.TOO_SLOW]
+        # Nothing is known of the interval before the first cell.
+        status[:, : int(self._next_cell - len(frame) == 1)] = CODES[Status.PARTIAL]
+        left_out = status != 0
+        per_mps = 1 / np.maximum(speed_mps, _SLOWEST_MPS)
+        step = change_mps * per_mps
+        step[left_out] = 0
+        # Speeding up along a slope is an acceleration too, but no curvature.
+        view = self._slopes.push({"step": step})
+        assert view is not None
+        step = step - self._slope_kernel.apply(view.padded["step"]) * (np.diff(speeds_mps) * per_mps)
+        step[left_out] = 0
+        velocity_m2_per_s3 = (self._noise_density / 2 + frames["lost_m2_per_s2"] / FRAME_S).take(
+            frame, axis=1
+        )
+        creeping = np.square(np.square(_CREEPING_MPS * per_mps))
+        variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping * creeping))
+        variance[left_out] = UNKNOWN_VARIANCE
+        return {
+            "time_s": time_s,
+            "speed_mps": speed_mps,
+            "reversing": (frames["speed_mps"] < 0)[frame],
+            "step": step,
+            "variance": variance,
+            "status": status,
+            "suspect": frames["suspect"].take(frame, axis=1),
+        }

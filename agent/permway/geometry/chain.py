@@ -1,0 +1,50 @@
+"""The geometry stages in order: cells, wheel wave, drift guard, D1, D2 and peaks."""
+
+import numpy as np
+
+from permway.config.settings import Settings
+from permway.dsp.window import Columns
+from permway.geometry.cells import CellSampler
+from permway.geometry.drift import DriftGuard
+from permway.geometry.long_waves import LongWaves
+from permway.geometry.peaks import PeakFinder
+from permway.geometry.short_waves import BandsHz, ShortWaves
+from permway.geometry.wheel import WheelWave
+from permway.health.monitor import AXLE_BOXES
+from permway.measurement import PROFILE_COLUMNS, Peak, Profile
+from permway.records import Finding, Recovery
+from permway.samples import Floats
+
+_CHANNELS = (*AXLE_BOXES, "axle_y", "bogie_z", "body_z")
+_BY_CHANNEL = ("mean", "missing", "refused", "suspect", "lost_m2_per_s2")
+
+
+class GeometryChain:
+    def __init__(self, settings: Settings, channels: list[str]) -> None:
+        own = [name for name in _CHANNELS if name in channels]
+        self._rows = [channels.index(name) for name in own]
+        self._sampler = CellSampler(settings, own)
+        self._wheel = WheelWave(settings, own)
+        self._drift = DriftGuard([0, 1]) if own[:2] == list(AXLE_BOXES) else None
+        self._short = ShortWaves(settings, own)
+        self._long = LongWaves(settings)
+        self._peaks = PeakFinder(settings)
+        self._next_cell = 0
+
+    def push(
+        self, frames: Columns, working: Floats, distance_m: Floats, band_hz: BandsHz, flush: bool
+    ) -> tuple[Profile, list[Peak], list[Finding | Recovery]]:
+        frames = frames | {name: frames[name][self._rows] for name in _BY_CHANNEL}
+        equipment: list[Finding | Recovery] = []
+        cells = self._sampler.push(frames, working[self._rows], distance_m) if len(distance_m) else None
+        if cells is not None:
+            equipment += self._wheel.push(cells)
+            equipment += self._drift.push(cells) if self._drift else []
+        table = self._short.push(cells, flush, band_hz)
+        profile = self._long.push(table, flush, band_hz)
+        peaks = self._peaks.push_short(table, flush) + self._peaks.push_long(profile, flush)
+        if profile is None:
+            nothing = np.zeros(0, np.int8)
+            profile = Profile(self._next_cell, dict.fromkeys(PROFILE_COLUMNS, np.zeros(0)), nothing, nothing)
+        self._next_cell += len(profile.status)
+        return profile, peaks, equipment

@@ -1,0 +1,58 @@
+"""Catches an axle-box fault that hides under the vibration but integrates into a false defect.
+
+Noise, small spikes and small steps of bias all grow into long waves on one box. Real rails cannot part
+like that: their long waves are nearly equal, and a real dip in one rail is no larger at 80 m than in D1.
+"""
+
+import numpy as np
+
+from permway.dsp.window import Columns, Window, sliding_max, sliding_sum, widen
+from permway.geometry.bands import Band
+from permway.health.episodes import Episodes
+from permway.health.monitor import AXLE_BOXES
+from permway.health.rules import FAULTS
+from permway.records import Finding, Recovery
+
+_LONG = Band(35.0, 110.0, reach=240)
+_QUICK_D1 = Band(3.0, 25.0, reach=80)
+_TRAILING = 600  # cells
+_HOLD = 200
+_PARTED_MM = 13.0  # the ends of the steepest cant ramps give less
+_PARTED_RMS_MM = 4.5
+_RECOVERY_CELLS = 4000
+
+
+class DriftGuard:
+    def __init__(self, rows: list[int]) -> None:
+        self._rows = rows
+        self._window = Window(2 * _LONG.reach + _TRAILING + _HOLD, 0, {"left_out": True})
+        fault = {"sensor_noisy": FAULTS["sensor_noisy"]}
+        self._episodes = [Episodes(name, fault, _RECOVERY_CELLS) for name in AXLE_BOXES]
+
+    def push(self, cells: Columns) -> list[Finding | Recovery]:
+        """Adds to `suspect` in place. Each cell's flag rests on the track 60 m behind it."""
+        left_out = ((cells["status"][self._rows] != 0) | cells["suspect"][self._rows]).any(axis=0)
+        # Near a stop, noise alone makes such waves.
+        left_out |= cells["speed_mps"] < 5
+        view = self._window.push({"step": cells["step"][self._rows], "left_out": left_out})
+        assert view is not None
+        steps, count = view.padded["step"], len(left_out)
+        difference = steps[0] - steps[1]
+        judged = ~widen(view.padded["left_out"], 0, 2 * _LONG.reach)[2 * _LONG.reach :]
+        parted_mm = np.abs(_LONG.kernel.apply(difference)) * judged
+        blamed = np.zeros((2, count), bool)
+        if parted_mm.max() > _PARTED_RMS_MM:
+            short_mm = np.abs(_QUICK_D1.kernel.apply(difference))
+            short_mm = sliding_max(short_mm, 2 * (_LONG.reach - _QUICK_D1.reach))[-len(parted_mm) :]
+            mean_square = sliding_sum(parted_mm**2, _TRAILING) / _TRAILING
+            faulty = (parted_mm > _PARTED_MM) & (parted_mm > 1.3 * short_mm)
+            faulty |= (mean_square > _PARTED_RMS_MM**2) & (parted_mm > np.maximum(_PARTED_RMS_MM, short_mm))
+            if faulty.any():
+                own = sliding_sum((_LONG.kernel.apply(steps) * judged) ** 2, _HOLD)
+                blamed = widen(faulty & (own > 0.3 * own[::-1]), 0, _HOLD)[:, -count:]
+                cells["suspect"][self._rows] |= blamed
+        return [
+            news
+            for episodes, own_blame in zip(self._episodes, blamed, strict=True)
+            for news in episodes.update(cells["time_s"], own_blame[None], judged[-count:])
+        ]

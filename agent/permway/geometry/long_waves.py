@@ -1,0 +1,70 @@
+"""D2 for each rail, and the finished profile with all that cannot be trusted taken out."""
+
+import numpy as np
+
+from permway.config.settings import Settings
+from permway.dsp.window import Columns, Window, sliding_sum, widen
+from permway.geometry.bands import D2, WORST_D1_ERROR_MM, WORST_D2_ERROR_MM
+from permway.geometry.cells import CODES, UNKNOWN_VARIANCE
+from permway.geometry.short_waves import BandsHz, out_of_band, rails_from_boxes
+from permway.health.monitor import AXLE_BOXES
+from permway.measurement import Profile
+from permway.records import Status
+
+_SUSPECT_CELLS = 240  # a fault found late began up to this far before D1's own reach
+_RESIDUAL_MM = 0.008  # vibration that folds into D1, and the kernel's cut
+_LOCAL_REACH = 50
+_BATCH_CELLS = 120
+
+
+class LongWaves:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._window = Window(D2.reach, D2.reach, {"box_variance": UNKNOWN_VARIANCE}, _BATCH_CELLS)
+
+    def push(self, table: Columns | None, flush: bool, band_hz: BandsHz) -> Profile | None:
+        if (view := self._window.push(table, flush)) is None:
+            return None
+        suspect = widen(view.padded["suspect"], _SUSPECT_CELLS, 0)[:, view.ready]
+        # A stand-in sensor is not at fault because the axle box that it replaces is.
+        suspect[2] &= view["source"] == 0
+        status = np.where(suspect[2] & (view["status"] == 0), CODES[Status.SENSOR_FAULT], view["status"])
+        known = (view["variance"] < WORST_D1_ERROR_MM**2) & ~suspect[:3]
+        known[2] = status == 0
+        level_mm = np.where(known, view["level_mm"], np.nan)
+        variance = np.where(
+            view["source"] == 0, np.maximum(view["variance"][0], view["variance"][1]), view["variance"][2]
+        )
+        local_square = sliding_sum(view.around("level_mm", _LOCAL_REACH)[2] ** 2, 2 * _LOCAL_REACH)[
+            2 * _LOCAL_REACH :
+        ]
+        # Behind a suspension, the shape of a wave is less certain than the deviation of many.
+        shape_error = np.where(view["source"] == 0, 0.4, 3.5) * view["gain_error"]
+        error_mm = np.sqrt(
+            variance + _RESIDUAL_MM**2 + shape_error**2 * np.abs(local_square) / (2 * _LOCAL_REACH + 1)
+        )
+
+        d2_mm = np.full((2, len(status)), np.nan)
+        if all(name in band_hz for name in AXLE_BOXES):
+            boxes_mm = D2.kernel.apply(view.padded["box_step"])
+            worse = D2.variance_kernel.apply(np.maximum(*view.padded["box_variance"]))
+            usable = (worse < WORST_D2_ERROR_MM**2) & ~widen(
+                view.padded["suspect"][:2].any(axis=0), D2.reach, 0
+            )[view.ready]
+            for name in AXLE_BOXES:
+                usable &= out_of_band(D2, view["speed_mps"], band_hz[name]) == 0
+            np.copyto(d2_mm, rails_from_boxes(boxes_mm, np.zeros((2, 1)), self._settings)[0], where=usable)
+        columns = {
+            "time_s": view["time_s"],
+            "speed_mps": view["speed_mps"],
+            "d1_left_mm": level_mm[0],
+            "d1_right_mm": level_mm[1],
+            "d1_mm": level_mm[2],
+            "d1_error_mm": np.where(known[2], error_mm, np.nan),
+            "gain_error": view["gain_error"],
+            "d2_left_mm": d2_mm[0],
+            "d2_right_mm": d2_mm[1],
+            "twist_mm_per_m": np.where(suspect[0] | suspect[1], np.nan, view["twist_mm_per_m"]),
+            "alignment_mm": np.where(suspect[3], np.nan, view["alignment_mm"]),
+        }
+        return Profile(view.first, columns, view["source"], status)

@@ -1,0 +1,117 @@
+"""Decides, frame by frame, which channels can be believed, and reports their faults."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from permway.config.settings import Settings
+from permway.dsp.window import Columns, View, Window, cut, last_true, sliding_sum, widen
+from permway.health.episodes import Episodes
+from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, Rules
+from permway.measurement import FRAME_S, FRAME_SAMPLES
+from permway.records import Finding, Recovery
+from permway.samples import Bools, Floats
+
+_RECOVERY_FRAMES = round(20 / FRAME_S)
+_START_UP_FRAMES = round(10 / FRAME_S)  # for every source to open its port
+_CERTAIN_SPIKE_SIGMAS = 10.0
+AXLE_BOXES = ("axle_left_z", "axle_right_z")
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """Frames with their motion and features, plus `missing`, `refused` and `suspect` by channel.
+
+    `suspect` marks a fault found late, which also spoils what came just before it.
+    """
+
+    frames: Columns
+    working: Floats
+
+    def part(self, start: int, stop: int) -> "Checked":
+        return Checked(
+            cut(self.frames, start, stop), self.working[:, start * FRAME_SAMPLES : stop * FRAME_SAMPLES]
+        )
+
+
+class SensorMonitor:
+    def __init__(self, settings: Settings, channels: list[str]) -> None:
+        self._channels = channels
+        self._rules = Rules(
+            channels, np.array([settings.channel(name).noise_mps2_per_rthz for name in channels])
+        )
+        # One frame ahead, because the filters smear a fault into its neighbours.
+        self._window = Window(HISTORY_FRAMES, 1)
+        self._working: Floats = np.zeros((len(channels), 0), np.float32)
+        self._ever_seen = np.zeros((len(channels), 1), bool)
+        self._offset = np.zeros((len(channels), 1), bool)
+        # Noise on an axle box hides under its vibration, and is found by geometry.drift instead.
+        self._kinds = [
+            [kind for kind in FAULTS if kind != "sensor_noisy" or name not in AXLE_BOXES] for name in channels
+        ]
+        self._episodes = [
+            Episodes(name, {kind: FAULTS[kind] for kind in kinds}, _RECOVERY_FRAMES)
+            for name, kinds in zip(channels, self._kinds, strict=True)
+        ]
+
+    def push(
+        self, frames: Columns | None, working: Floats, flat_to_hz: Floats, last: bool, refusals: Counter[str]
+    ) -> tuple[Checked | None, list[Finding | Recovery]]:
+        if frames is not None:
+            seen = np.logical_or.accumulate(frames["lost_share"] < 1, axis=1) | self._ever_seen
+            self._ever_seen = seen[:, -1:]
+            frames = frames | self._rules.features(working, flat_to_hz) | {"seen": seen}
+        view = self._window.push(frames, last)
+        working = np.concatenate([self._working, working], axis=1)
+        ready = 0 if view is None else (view.ready.stop - view.ready.start) * FRAME_SAMPLES
+        self._working = working[:, ready:]
+        if view is None:
+            return None, []
+        jolts_mps2 = self._rules.jolts(view.padded)
+        faults = self._rules.faults(view.padded, jolts_mps2.any(axis=0))
+        verdicts = {
+            "missing": widen(faults["sensor_gap"], 1, 1),
+            "refused": widen(np.logical_or.reduce(list(faults.values())), 1, 1),
+            "suspect": np.logical_or.reduce([faults[kind] for kind in LATE]),
+            "jolt_mps2": jolts_mps2,
+        }
+        checked = view.rows() | {name: values[:, view.ready] for name, values in verdicts.items()}
+        checked["refused"] |= self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])
+        return Checked(checked, working[:, :ready]), self._report(view, faults, checked["refused"], refusals)
+
+    def _offset_remains(self, view: View, steps: Bools) -> Bools:
+        """A steady lateral value is a result, so after a jump it stays wrong until it agrees again."""
+        if not (steps.any() or self._offset.any()):
+            return steps
+        apart = self._rules.lateral_disagreement(view.padded)[:, view.ready]
+        began = np.concatenate([self._offset, steps & apart], axis=1)
+        remains: Bools = (last_true(began) > last_true(np.pad(~apart, ((0, 0), (1, 0)))))[:, 1:]
+        self._offset = remains[:, -1:]
+        return remains
+
+    def _report(
+        self, view: View, faults: dict[str, Bools], refused: Bools, refusals: Counter[str]
+    ) -> list[Finding | Recovery]:
+        if refused.any():
+            sigmas = view.padded["spike_sigmas"]
+            # One doubtful spike is masked, but is no reason to call out a fitter.
+            faults["sensor_spiking"] &= (sigmas > _CERTAIN_SPIKE_SIGMAS) | (
+                sliding_sum(sigmas > 0, 119) > 2.5
+            )
+            overdue = np.arange(sigmas.shape[1]) + view.first - view.ready.start > _START_UP_FRAMES
+            # The frame in which a source starts is only partly filled.
+            faults["sensor_gap"] &= overdue | np.roll(view.padded["seen"], 1, axis=1)
+        flags = {kind: values[:, view.ready] for kind, values in faults.items()}
+        # At rest, a dead or stuck sensor looks like a good one.
+        proving = ~refused & ~(np.abs(view["speed_mps"]) < 8)
+        news = []
+        for row, (episodes, kinds) in enumerate(zip(self._episodes, self._kinds, strict=True)):
+            if episodes.is_settled and not refused[row].any():
+                continue
+            own = np.array([flags[kind][row] for kind in kinds])
+            refusals.update(
+                {f"{kind}_frames": int(count) for kind, count in zip(kinds, own.sum(axis=1), strict=True)}
+            )
+            news += episodes.update(view["end_s"] - FRAME_S, own, proving[row])
+        return news

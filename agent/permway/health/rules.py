@@ -1,0 +1,166 @@
+"""The signs of each sensor fault, as rules over frame features by channel and frame.
+
+Each rule looks only at the past. Those named in `LATE` know of a fault a second or two after it began.
+"""
+
+import numpy as np
+
+from permway.dsp.window import Columns, sliding_sum, widen
+from permway.measurement import FRAME_SAMPLES, WORKING_RATE_HZ
+from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
+
+FAULTS = {
+    "sensor_gap": "samples are missing",
+    "sensor_clipped": "the signal reaches the end of the sensor's range",
+    "sensor_stuck": "the value does not change while the train moves",
+    "sensor_spiking": "single samples jump far from their neighbours",
+    "sensor_noisy": "the signal is swamped by noise",
+    "sensor_upside_down": "gravity reads negative",
+    "sensor_swapped": "gravity shows on a horizontal axis",
+    "sensor_dead": "the sensor shows only its own noise while the train moves",
+    "sensor_bias_step": "the zero has jumped",
+}
+LATE = ("sensor_stuck", "sensor_dead", "sensor_bias_step")
+HISTORY_FRAMES = 128
+
+_MOST_LOST_SHARE = 0.05
+_MOSTLY_GRAVITY_MPS2 = 6.5
+_SPIKE_HOLD_FRAMES = 4  # where some spikes show, others hide in the vibration
+_AXLE_STEP_MPS2 = 0.25  # a cant ramp gives 0.1, and a 45 mm dip no more
+_VERTICAL_CURVE_MPS2 = 0.8
+# Frames of silence, and the speed from which the track must show: less gets through each suspension.
+_DEAD = {"axle_left_z": (2, 8.0), "axle_right_z": (2, 8.0), "axle_y": (8, 12.0), "bogie_z": (4, 10.0)}
+_DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
+# Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
+_NOISY_DENSITY = {"bogie": 4e-3, "body": 5e-4}
+_JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
+_HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
+
+
+def _lasts(flags: Bools, frames: int) -> Bools:
+    return sliding_sum(flags, frames - 1) > frames - 0.5 if flags.any() else flags
+
+
+def _earlier(values: Floats, frames: int) -> Floats:
+    return np.concatenate([np.zeros((*values.shape[:-1], frames)), values[..., :-frames]], axis=-1)
+
+
+class Rules:
+    def __init__(self, channels: list[str], noise_mps2_per_rthz: Floats) -> None:
+        def column(values: list[float] | list[bool]) -> Floats:
+            return np.array(values)[:, None]
+
+        self._channels = channels
+        self._vertical = np.array([name.endswith("_z") for name in channels], bool)[:, None]
+        self._lateral = np.array([name.endswith("_y") and name in _DEAD for name in channels], bool)[:, None]
+        self._horizontal = (
+            np.array([name in ACCELERATION_CHANNELS for name in channels], bool)[:, None] & ~self._vertical
+        )
+        self._axle = np.array([name.startswith("axle") for name in channels], bool)[:, None]
+        units = np.array([name.split("_")[0] for name in channels])
+        self._same_unit = (units[:, None] == units) & self._vertical
+        self._dead_frames = column([_DEAD.get(name, (1, 0))[0] for name in channels])
+        self._dead_from_mps = column([_DEAD.get(name, (1, np.inf))[1] for name in channels])
+        self._noise_mps2 = noise_mps2_per_rthz[:, None] * np.sqrt(WORKING_RATE_HZ / 2)
+        self._noisy_density = column([_NOISY_DENSITY.get(unit, np.inf) for unit in units])
+        self._jolt_mps2 = column([_JOLT_MPS2.get(name, np.inf) for name in channels])
+
+    def features(self, working: Floats, flat_to_hz: Floats) -> Columns:
+        """What the rules need from the working-rate samples."""
+        frames = working.reshape(len(working), working.shape[1] // FRAME_SAMPLES, FRAME_SAMPLES)
+        mean = frames @ np.full(FRAME_SAMPLES, 1 / FRAME_SAMPLES, np.float32)
+        centred = frames - mean[..., None]
+        power = np.einsum("cfs,cfs->cf", centred, centred) + 1e-20
+        likeness = np.einsum("cfs,cfs->cf", centred[..., 1:], centred[..., :-1]) / power
+        rms = np.sqrt(power / FRAME_SAMPLES)
+        swamped = (np.abs(likeness) < 0.6) & (rms**2 > 50 * self._noisy_density) & (flat_to_hz[:, None] >= 40)
+        if swamped.any():
+            spectra = np.abs(np.fft.rfft(centred[swamped] * _HANN)[:, 1:13]) ** 2
+            # Pairs of lines average out chance, so that a sine or a resonance stands out from a flat floor.
+            density = (spectra[:, ::2] + spectra[:, 1::2]) / (WORKING_RATE_HZ * (_HANN**2).sum())
+            floor = np.sort(density, axis=1)[:, 1]
+            limit = np.broadcast_to(self._noisy_density, swamped.shape)[swamped]
+            swamped[swamped] = (floor > limit / 2) & (density.max(axis=1) < 25 * floor)
+        jolt_mps2, jolt_share = np.zeros((2, *mean.shape))
+        for row in np.flatnonzero(self._jolt_mps2 < np.inf):
+            offset = np.abs(centred[row]).argmax(axis=1)
+            jolt_mps2[row] = np.abs(centred[row, np.arange(len(offset)), offset])
+            jolt_share[row] = offset / FRAME_SAMPLES
+        features = {"mean": mean, "rms": rms, "white": likeness < 0.6, "swamped": swamped}
+        return features | {"jolt_mps2": jolt_mps2, "jolt_share": jolt_share}
+
+    def jolts(self, frames: Columns) -> Floats:
+        """The height of a jolt on a working bogie or body sensor, or zero."""
+        height_mps2 = frames["jolt_mps2"]
+        jolted = height_mps2 > self._jolt_mps2
+        if jolted.any():
+            jolted &= height_mps2 > 2.5 * _earlier(sliding_sum(height_mps2, 15), 3) / 16
+            unsound = (frames["spike_sigmas"] > 0) | (frames["lost_share"] > 0) | frames["swamped"]
+            unsound |= np.abs(np.diff(frames["mean"], prepend=0)) > 0.7 * height_mps2 + 2
+            jolted &= ~widen(unsound, 0, 1)
+        return np.where(jolted, height_mps2, 0)
+
+    def faults(self, frames: Columns, jolted: Bools) -> dict[str, Bools]:
+        speed_mps = np.abs(frames["speed_mps"])
+        gap = frames["lost_share"] > _MOST_LOST_SHARE
+        constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
+        spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
+        tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > _MOSTLY_GRAVITY_MPS2), 2)
+        if tilted.any():
+            tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < _MOSTLY_GRAVITY_MPS2)
+        faults = {
+            "sensor_gap": gap,
+            "sensor_clipped": frames["clipped"] & ~gap,
+            # A coarse sensor in a smooth-riding body can hold one value for a moment.
+            "sensor_stuck": (constant & self._axle & (speed_mps > 2))
+            | _lasts(constant & ~(speed_mps < 5), 4),
+            "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
+            "sensor_noisy": widen(_lasts(frames["swamped"], 2), 0, 8),
+            "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -_MOSTLY_GRAVITY_MPS2), 2),
+            "sensor_swapped": tilted,
+            "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
+        }
+        unsound = np.logical_or.reduce([~frames["seen"], constant, *faults.values()])
+        return faults | {"sensor_bias_step": self._bias_steps(frames["mean"], widen(unsound, 1, 0))}
+
+    def _dead(self, frames: Columns, speed_mps: Floats) -> Bools:
+        rms = frames["rms"]
+        liveliest_axle = np.where(self._axle & self._vertical, frames["spread"], 0).max(axis=0, initial=0)
+        quiet = rms < 1.6 * self._noise_mps2
+        quiet |= self._axle & self._vertical & (frames["spread"] < 0.04 * liveliest_axle) & (rms < 0.1)
+        quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
+        for row in np.flatnonzero(quiet.any(axis=1)):
+            quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))
+        return quiet
+
+    def _bias_steps(self, mean: Floats, unsound: Bools) -> Bools:
+        mean = mean.astype(np.float64)
+        # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
+        smooth = sliding_sum(sliding_sum(mean, 3), 3) / 16
+        step = np.where(widen(unsound, 0, 17), 0, smooth - _earlier(smooth, 8))
+        large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
+        if not large.any():
+            return large
+        # A body sways slowly by itself, so there a step must join two flat stretches.
+        after, before = sliding_sum(mean, 4) / 5, _earlier(sliding_sum(mean, 11), 6) / 12
+        scatter = (
+            sliding_sum(mean**2, 4) - 5 * after**2 + _earlier(sliding_sum(mean**2, 11), 6) - 12 * before**2
+        )
+        large &= (self._axle & self._vertical) | ((after - before) ** 2 > 36 * scatter / 15)
+        # The track's curves reach all sensors of one axis.
+        for row in np.flatnonzero(large.any(axis=1)):
+            peers = (self._vertical if self._vertical[row] else self._lateral)[:, 0].copy()
+            peers[row] = False
+            shared = (step[peers] * np.sign(step[row]) > 0.4 * np.abs(step[row])).any(axis=0)
+            alone = ~shared & (~unsound[peers]).any(axis=0)
+            large[row] &= alone | (self._vertical[row] & (np.abs(step[row]) > _VERTICAL_CURVE_MPS2))
+        return widen(large, 0, 4)
+
+    def lateral_disagreement(self, frames: Columns) -> Bools:
+        """Lateral channels whose steady value is far from that of every other."""
+        steady = sliding_sum(frames["mean"], 4) / 5
+        apart = np.zeros(steady.shape, bool)
+        rows = np.flatnonzero(self._lateral)
+        for row in rows if len(rows) > 1 else ():
+            apart[row] = (np.abs(steady[rows[rows != row]] - steady[row]) > 0.4).all(axis=0)
+        return apart

@@ -1,0 +1,36 @@
+"""Samples in, results out. It has no clock, socket or disk, so live running and replay share it."""
+
+from collections.abc import Collection
+
+from permway.assessing import Assessor
+from permway.config.settings import Settings
+from permway.measuring import Measurer
+from permway.memory import Memory
+from permway.position.route import Route
+from permway.records import AlertEvent, Results
+from permway.samples import Block
+
+
+class Pipeline:
+    """Apply each result's `changes` to the memory before feeding the next block."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        channels: Collection[str],
+        route: Route | None,
+        memory: Memory,
+        kept_passes: int | None = None,
+    ) -> None:
+        self._measurer = Measurer(settings, channels)
+        self._assessor = Assessor(settings, route, memory, kept_passes)
+
+    def feed(self, block: Block) -> Results:
+        return self._assessor.assess(self._measurer.feed(block))
+
+    def finish(self) -> Results:
+        """End the journey: nothing waits for further samples."""
+        return self._assessor.assess(self._measurer.finish())
+
+    def open_alerts(self) -> list[AlertEvent]:
+        return self._assessor.open_alerts()

@@ -1,0 +1,67 @@
+"""Runs blocks through the pipeline and gathers what comes out."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from permway.config.settings import Settings
+from permway.memory import Draft
+from permway.pipeline import Pipeline
+from permway.records import EQUIPMENT_PREFIXES
+
+from tests.support.journeys import blocks
+
+
+@dataclass
+class Outcome:
+    profile: dict = field(default_factory=dict)
+    segments: list = field(default_factory=list)
+    states: list = field(default_factory=list)
+    ride: list = field(default_factory=list)
+    comfort: list = field(default_factory=list)
+    alerts: list = field(default_factory=list)
+    refusals: Counter = field(default_factory=Counter)
+
+    def findings(self, prefix="", event="raised"):
+        return [
+            alert.finding
+            for alert in self.alerts
+            if alert.finding.kind.startswith(prefix) and alert.event == event
+        ]
+
+    @property
+    def track_findings(self):
+        return [finding for finding in self.findings() if not finding.kind.startswith(EQUIPMENT_PREFIXES)]
+
+    @property
+    def faults(self):
+        return {(finding.kind, finding.subject) for finding in self.findings(EQUIPMENT_PREFIXES)}
+
+
+def run_blocks(all_blocks, channels, settings=None, route=None, memory=None):
+    memory = Draft() if memory is None else memory
+    pipeline = Pipeline(settings or Settings(), channels, route, memory)
+    outcome, stretches = Outcome(), []
+
+    def gather(results):
+        memory.apply(results.changes)
+        stretches.extend(results.profiles)
+        outcome.refusals += results.refusals
+        for name in ("segments", "states", "ride", "comfort", "alerts"):
+            getattr(outcome, name).extend(getattr(results, name))
+
+    for block in all_blocks:
+        gather(pipeline.feed(block))
+    gather(pipeline.finish())
+    if stretches:
+        outcome.profile = {
+            name: np.concatenate([part.columns[name] for part in stretches]) for name in stretches[0].columns
+        }
+    return outcome
+
+
+def run(log, settings=None, route=None, memory=None, cuts=None, **options):
+    """A simulated log through the pipeline."""
+    return run_blocks(
+        blocks(log, cuts, **{"block_s": 120.0, **options}), log.columns, settings, route, memory
+    )
