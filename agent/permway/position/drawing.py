@@ -47,10 +47,10 @@ def assemble(lines: list[Line], signs: list[Sign]) -> Route:
         named.setdefault(line.track.name, []).append(line)
     lines = [line for pieces in named.values() for line in _joined(pieces)]
     beside = _signs_by_track(Route(line.track for line in lines), signs)
-    return Route(told_apart(track for line in lines for track in _signed(line, beside.get(line.track, []))))
+    return Route(_told_apart(track for line in lines for track in _signed(line, beside.get(line.track, []))))
 
 
-def told_apart(tracks: Iterable[Track]) -> list[Track]:
+def _told_apart(tracks: Iterable[Track]) -> list[Track]:
     """Number the tracks that repeat a name's chainage, as after a break that steps back."""
     named: dict[str, list[Track]] = {}
     for track in tracks:
@@ -170,8 +170,8 @@ def _marks(posts: list[tuple[float, float, str]]) -> list[tuple[float, float]]:
         drawn_m, posted_m = to_m - from_m, (to_km - from_km) * 1000
         if abs(posted_m - drawn_m) >= LARGEST_STRETCH * drawn_m:
             raise InputError(
-                f"{where}: the posts at {_label(from_km)} and {_label(to_km)} are {drawn_m:.0f} m apart along "
-                "the line; correct them, or add a chainage break between them"
+                f"{where}: the posts at {_label(from_km)} and {_label(to_km)} are {drawn_m:.0f} m apart "
+                "along the line; correct them, or add a chainage break between them"
             )
     return [(at_m, km * 1000) for at_m, km, _ in posts]
 

@@ -1,4 +1,4 @@
-"""Places odometer distance on the route."""
+"""Places odometer distance on the route: settled legs for results, and quick places for alerts."""
 
 from collections import Counter
 
@@ -7,57 +7,115 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.measurement import Motion, Profile
 from permway.memory import Draft
+from permway.position.fixes import RecentFixes
 from permway.position.legs import Leg
+from permway.position.navigator import Navigator
 from permway.position.route import Route
-from permway.records import UNMAPPED_TRACK, Finding, Place, Recovery
+from permway.position.settling import unmapped_leg
+from permway.position.track import Track
+from permway.records import UNMAPPED_TRACK, Finding, Place, Placement, Recovery
 from permway.samples import Floats
+
+ASSUMED_LINE_SPEED_KMH = 160.0
+# How far before the latest push a place can still be asked for.
+REMEMBERED_M = 3000.0
+# Placing that far back starts from steps that were then unsettled.
+_FIXES_REMEMBERED_M = REMEMBERED_M + 3500.0
 
 
 class Locator:
+    """Legs trail the motion by 0.5 to 1.2 km, and by up to 3 km in a tunnel or in doubt."""
+
     def __init__(self, settings: Settings, route: Route | None, memory: Draft) -> None:
         self.refusals: Counter[str] = Counter()
         self._settings = settings
-        self._settled_m = 0.0
+        self._fixes = RecentFixes(self.refusals)
+        self._navigator = route and Navigator(settings, route, memory, self._fixes, self.refusals)
+        self._distance_m = self._tidied_m = 0.0
 
     def push(self, motion: Motion, profile: Profile, halted: bool) -> list[Leg]:
-        if not len(motion.distance_m) or motion.distance_m[-1] <= self._settled_m:
-            return []
-        knots = np.array([self._settled_m, motion.distance_m[-1]])
-        self._settled_m = float(knots[1])
-        return [
-            Leg(
-                track=UNMAPPED_TRACK,
-                placement="unmapped",
-                pass_number=0,
-                direction=1,
-                facing=1,
-                distance_m=knots,
-                chainage_m=knots,
-                error_m=np.full(2, np.nan),
-            )
-        ]
+        """The legs that are newly settled. At a halt that is all of them, unless the place is unknown."""
+        start_m = self._distance_m
+        if start_m > self._tidied_m + 100:
+            self._tidied_m = start_m
+            self._fixes.forget_before(start_m - _FIXES_REMEMBERED_M)
+            if self._navigator:
+                self._navigator.forget_before(start_m - REMEMBERED_M)
+        self._fixes.add(motion.fixes)
+        if len(motion.distance_m):
+            self._distance_m = float(motion.distance_m[-1])
+        if self._navigator:
+            return self._navigator.push(motion, profile, halted)
+        return [unmapped_leg(np.array([start_m, self._distance_m]), 0)] if self._distance_m > start_m else []
 
     def finish(self) -> list[Leg]:
-        return []
+        return self._navigator.finish() if self._navigator else []
 
     def place_at(self, distance_m: float) -> Place:
-        kmh = self._settings.line_speed_kmh
+        """The best estimate from what was known at that distance, without waiting for a lock there."""
+        sighted = self._navigator and self._navigator.sighted(distance_m)
+        if not sighted:
+            return self._off_the_map(distance_m)
+        track, along_m, _ = sighted.spot
+        chainage_m = float(track.chainage(np.array(along_m)))
+        return self._on(
+            track, along_m, chainage_m, "mapped" if sighted.is_sure else "ambiguous", sighted.error_m
+        )
+
+    def facing_at(self, distance_m: float) -> int:
+        sighted = self._navigator and self._navigator.sighted(distance_m)
+        return sighted.facing if sighted else 1
+
+    def place_on(self, leg: Leg, chainage_m: float) -> Place:
+        if self._navigator is None or leg.placement == "unmapped":
+            return self._off_the_map(chainage_m)
+        track = self._navigator.route.track_at(leg.track, float(leg.chainage_m[0] + leg.chainage_m[-1]) / 2)
+        error_m = float(
+            np.interp(chainage_m, leg.chainage_m[:: leg.direction], leg.error_m[:: leg.direction])
+        )
+        return self._on(track, float(track.along(np.array(chainage_m))), chainage_m, leg.placement, error_m)
+
+    def curvature_per_m(self, track: str, chainage_m: Floats) -> Floats:
+        """Positive to the left, towards rising chainage; NaN off the map."""
+        if self._navigator is None:
+            return np.full(np.shape(chainage_m), np.nan)
+        return self._navigator.route.curvature_per_m(track, chainage_m)
+
+    def take_equipment(self) -> list[Finding | Recovery]:
+        if self._navigator is None:
+            return []
+        verdicts, self._navigator.wiring.verdicts = self._navigator.wiring.verdicts, []
+        return verdicts
+
+    def _off_the_map(self, distance_m: float) -> Place:
+        lon, lat = self._fixes.coordinates(distance_m, self._settings.vehicle.antenna_ahead_m)
+        speed_kmh = self._settings.line_speed_kmh
         return Place(
             track=UNMAPPED_TRACK,
             chainage_m=distance_m,
             placement="unmapped",
-            line_speed_kmh=kmh or 160.0,
-            line_speed_assumed=kmh is None,
+            lat=lat,
+            lon=lon,
+            line_speed_kmh=speed_kmh or ASSUMED_LINE_SPEED_KMH,
+            line_speed_assumed=speed_kmh is None,
         )
 
-    def facing_at(self, distance_m: float) -> int:
-        return 1
-
-    def place_on(self, leg: Leg, chainage_m: float) -> Place:
-        return self.place_at(chainage_m)
-
-    def curvature_per_m(self, track: str, chainage_m: Floats) -> Floats:
-        return np.full(len(chainage_m), np.nan)
-
-    def take_equipment(self) -> list[Finding | Recovery]:
-        return []
+    def _on(
+        self, track: Track, along_m: float, chainage_m: float, placement: Placement, error_m: float
+    ) -> Place:
+        lon, lat = track.point(along_m)
+        post, post_offset_m = track.post(along_m)
+        speed_kmh = track.line_speed_kmh(along_m) or self._settings.line_speed_kmh
+        return Place(
+            track=track.name,
+            chainage_m=chainage_m,
+            placement=placement,
+            position_error_m=error_m,
+            lat=lat,
+            lon=lon,
+            post=post,
+            post_offset_m=post_offset_m,
+            asset=track.asset(along_m),
+            line_speed_kmh=speed_kmh or ASSUMED_LINE_SPEED_KMH,
+            line_speed_assumed=speed_kmh is None,
+        )

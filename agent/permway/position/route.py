@@ -15,6 +15,7 @@ from permway.samples import Floats
 JOIN_M = 1.5
 FARTHEST_SEARCH_M = 60.0
 _SHARPEST_JOIN_RAD = math.radians(40)
+_PARALLEL_RAD = math.radians(10)
 _EDGES_PER_BOX = 32
 
 
@@ -101,6 +102,23 @@ class Route:
             ):
                 kept.append(one)
         return kept
+
+    def alongside(self, spot: Spot, reach_m: float) -> list[tuple[Spot, float]]:
+        """The parallel tracks, each with how far it lies to the left."""
+        if len(self.tracks) == 1:
+            return []
+        lon, lat = spot.track.point(spot.along_m)
+        found = []
+        for track, along_m, away_m in self.near(lon, lat, reach_m, but=spot.track):
+            alignment = spot.alignment(Spot(track, along_m, 1))
+            if 0 < along_m < track.length_m and abs(alignment) > math.cos(_PARALLEL_RAD):
+                (east, north), edge = spot.tangent(), track.edge_at(along_m)
+                to_lon, to_lat = track.point(along_m)
+                left = (to_lat - lat) * edge.north_m_per_degree * east - (
+                    to_lon - lon
+                ) * edge.east_m_per_degree * north
+                found.append((Spot(track, along_m, 1 if alignment > 0 else -1), math.copysign(away_m, left)))
+        return found
 
     def turnouts(self, track: Track, direction: int) -> list[Turnout]:
         """The ways off a track in the order that a train meets them, those at its end included."""

@@ -1,0 +1,189 @@
+"""Carries one guess of where the train is through one step, and scores it on the evidence."""
+
+import math
+from dataclasses import dataclass, replace
+
+from permway.config.settings import Settings
+from permway.position import gnss, gyro, lock
+from permway.position.fusion import GNSS_WANDER_S, SCALE_ERROR_BETWEEN_RUNS, Belief, Sighting
+from permway.position.journey import STEP_M, Cells, Journey, Step
+from permway.position.paths import Path
+from permway.position.references import References
+from permway.position.route import Route, Spot
+
+WRONG_WAY_COST = 7.0
+_BEST_LOCK_SCORE = 8.0
+# Renewed track looks nothing like its reference either, so a run of misses counts only so far.
+_MOST_MISS_COST = 5.0
+_LONGEST_STOP_IN_A_RUN_S = 1800.0
+_DOUBLE_TRACK_M = (2.5, 8.0)
+
+
+@dataclass(slots=True)
+class Node:
+    """The state at the end of a step. Without a path, the train is off the map or not yet found."""
+
+    belief: Belief
+    prior: Belief
+    path: Path | None = None
+    decay: float = 1.0
+    aside: gnss.Aside = gnss.Aside()  # noqa: RUF009 (a tuple)
+    # The odometer distance at which this path's coordinate was laid out.
+    since_m: float = 0.0
+    # 1 while the vehicle's front leads, and where it last may have turned unseen.
+    leading: int = 1
+    turned_m: float = -1.0
+    wrong_way: bool = False
+    miss_cost: float = 0.0
+    doubt_m: float = 0.0
+    # How well the reference that was last locked to matches the ground.
+    reference_error_m: float = 0.0
+    locked: lock.Lock | None = None
+    sighted: bool = False
+    # GNSS or the gyro says that the train is elsewhere, and no lock says otherwise.
+    contradicted: bool = False
+
+    def spot(self, behind_m: float = 0.0) -> Spot | None:
+        return self.path.spot(self.belief.place(behind_m)) if self.path else None
+
+
+class Follower:
+    """Without references, it follows on GNSS and the gyro alone."""
+
+    def __init__(
+        self, settings: Settings, route: Route, journey: Journey, references: References | None
+    ) -> None:
+        self.route, self.journey, self._references = route, journey, references
+        self.position, self.antenna_ahead_m = settings.position, settings.vehicle.antenna_ahead_m
+        self._cells: tuple[Step, Cells] | None = None
+
+    def follow(self, last: Node, step: Step) -> list[tuple[Node, float]]:
+        """A node and its score for each way that the train may have taken."""
+        sigma_m = gnss.error_m(step, self.position.gnss_error_m)
+        decay = math.exp(-step.duration_s / GNSS_WANDER_S)
+        # Doubt adds up in step with itself until a sighting ends it.
+        prior = last.belief.moved(
+            step.length_m, step.doubt_m * (step.doubt_m + 2 * last.doubt_m), decay, sigma_m**2
+        )
+        if step.duration_s > _LONGEST_STOP_IN_A_RUN_S:
+            prior = prior._replace(kk=prior.kk + SCALE_ERROR_BETWEEN_RUNS**2)
+        leading = step.sign or last.leading
+        if last.path is None:
+            turned_m = step.start_m if step.after_stop and not step.sign else last.turned_m
+            return [(Node(prior, prior, since_m=last.since_m, leading=leading, turned_m=turned_m), 0.0)]
+        reach_m = prior.path_m + lock.search_m(prior) + max(self.antenna_ahead_m * leading, 0)
+        followed = []
+        for path, cost in last.path.extended(self.route, reach_m):
+            if prior.place(step.length_m) > path.spans[-1].bounds_m()[1] + lock.search_m(prior):
+                continue
+            node = Node(
+                prior,
+                prior,
+                path,
+                decay,
+                gnss.aged(last.aside, step, sigma_m),
+                last.since_m,
+                leading,
+                last.turned_m,
+                self._runs_the_wrong_way(path.spot(prior.path_m)),
+                last.miss_cost,
+                last.doubt_m + step.doubt_m,
+                last.reference_error_m,
+            )
+            cost += WRONG_WAY_COST * (node.wrong_way and not last.wrong_way)
+            followed.append((node, self._weigh(node, path, step, sigma_m, last.locked is not None) - cost))
+        return followed
+
+    def _weigh(self, node: Node, path: Path, step: Step, sigma_m: float, was_locked: bool) -> float:
+        sighting, score = None, 0.0
+        if step.fixes:
+            antenna_m = self.antenna_ahead_m * node.leading
+            sighting, node.aside, score = gnss.read(step, path, node.prior, node.aside, antenna_m, sigma_m)
+            node.contradicted = sighting is None
+        if sighting:
+            innovation, variance = node.prior.surprise(sighting)
+            if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
+                # Either the receiver jumped or the wheel slipped. If the offset lasts, it was the wheel.
+                node.prior = node.prior.loosened(0.0 if was_locked else innovation**2 / 2, innovation**2 / 2)
+        elif bearing := self._bearing(node, path, step):
+            sighting = bearing.sighting
+            node.contradicted |= bearing.score <= gyro.MISFIT_SCORE
+            score += bearing.score
+        score *= min(0.3 + step.length_m / STEP_M, 1) if step.length_m > 1 else 0
+        node.belief = node.prior.given(sighting)
+        node.sighted = bool(sighting and sighting.by_gnss)
+        score += self._lock(node, path, step, sighting)
+        if node.sighted:
+            node.doubt_m = 0.0
+        return score
+
+    def _bearing(self, node: Node, path: Path, step: Step) -> gyro.Bearing | None:
+        start_m = max(step.end_m - gyro.WINDOW_M, node.since_m)
+        if step.end_m - start_m < gyro.SHORTEST_WINDOW_M or not (
+            turning := self.journey.turning(start_m, step.end_m)
+        ):
+            return None
+        bearing = gyro.read(turning, path, node.prior)
+        spots = (
+            path.spot(node.prior.place(behind_m))
+            for behind_m in (0, (step.end_m - start_m) / 2, step.end_m - start_m)
+        )
+        if bearing.score < 0 and any(spot.track.on_chord(spot.along_m) for spot in spots):
+            return None
+        return bearing
+
+    def _lock(self, node: Node, path: Path, step: Step, sighting: Sighting | None) -> float:
+        reference = self._references and lock.window(self._references, step, path, node.belief)
+        if not reference:
+            node.reference_error_m *= 0.9 if node.sighted else 1
+            return 0.0
+        # The reference has its own idea of the ground, which the first lock takes over.
+        offset_variance = reference.error_m**2 if node.reference_error_m < reference.error_m / 2 else 0.0
+        if self._cells is None or self._cells[0] is not step:
+            self._cells = step, self.journey.cells(step.start_m, step.end_m)
+        direction = path.span_at(node.belief.place(step.length_m / 2)).direction
+        found = lock.match(reference, step, self._cells[1], node.belief.loosened(offset_variance), direction)
+        if found is None:
+            return 0.0
+        if isinstance(found, lock.Miss):
+            cost = min(found.overlap_m / STEP_M, _MOST_MISS_COST - node.miss_cost)
+            node.miss_cost += cost
+            return -cost
+        innovation, variance = node.belief.surprise(found.sighting)
+        if innovation**2 > gnss.JUMP_SIGMAS**2 * (variance + offset_variance):
+            offset_variance += innovation**2
+        if offset_variance:
+            node.prior = node.prior.loosened(offset_variance)
+            node.belief = node.prior.given(sighting)
+        node.belief = node.belief.given(found.sighting)
+        node.locked, node.reference_error_m = found, found.reference_error_m
+        node.sighted, node.contradicted, node.miss_cost = True, False, 0.0
+        return min(found.evidence - 2, _BEST_LOCK_SCORE)
+
+    def _runs_the_wrong_way(self, spot: Spot) -> bool:
+        if spot.track.running or self.position.running_side is None:
+            return spot.track.running == -spot.direction
+        sides = {
+            "left" if left_m > 0 else "right"
+            for _, left_m in self.route.alongside(spot, _DOUBLE_TRACK_M[1])
+            if abs(left_m) > _DOUBLE_TRACK_M[0]
+        }
+        return sides == {self.position.running_side}
+
+
+def restarted(node: Node, path: Path | None, belief: Belief, since_m: float) -> Node:
+    """The same vehicle on a path with a coordinate of its own."""
+    return Node(belief, belief, path, since_m=since_m, leading=node.leading, turned_m=node.turned_m)
+
+
+def reversed_at(node: Node, spot: Spot, step: Step) -> Node:
+    """The vehicle sets off the way it came. Unless its speed is signed, it is taken to have changed ends."""
+    return replace(
+        node,
+        belief=node.belief.reversed(),
+        path=Path.leaving(spot.reversed()),
+        aside=gnss.Aside(-node.aside.mean_m, node.aside.variance),
+        since_m=step.start_m,
+        leading=step.sign or -node.leading,
+        turned_m=node.turned_m if step.sign else step.start_m,
+    )

@@ -1,0 +1,118 @@
+"""The Kalman filter along a path, and its smoother.
+
+The state is the place on the path, the odometer's scale and the error of GNSS along the track, which
+wanders slowly and so cannot be averaged away like noise. It is written out in scalars because it runs for
+every hypothesis at every step.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from permway.samples import Floats
+
+# A turned or changed wheel alters the scale between runs.
+SCALE_ERROR_BETWEEN_RUNS = 0.03
+GNSS_WANDER_S = 60.0
+# Creep, and the stretch of maps and references: 0.2 m in 100 m.
+_PLACE_VARIANCE_PER_M = 0.2**2 / 100
+_SCALE_VARIANCE_PER_M = 1e-4**2 / 100
+
+
+class Sighting(NamedTuple):
+    """The path coordinate that was seen `behind_m` of odometer distance before the end of a step."""
+
+    path_m: float
+    variance: float
+    behind_m: float
+    by_gnss: bool = False
+
+
+class Belief(NamedTuple):
+    """The state (x, k, b) and the upper triangle of its covariance."""
+
+    path_m: float
+    scale: float
+    wander_m: float
+    xx: float
+    xk: float
+    xb: float
+    kk: float
+    kb: float
+    bb: float
+
+    def moved(self, length_m: float, doubt_variance: float, decay: float, gnss_variance: float) -> "Belief":
+        x, k, b, xx, xk, xb, kk, kb, bb = self
+        return Belief(
+            x + k * length_m,
+            k,
+            b * decay,
+            xx + length_m * (2 * xk + length_m * kk + _PLACE_VARIANCE_PER_M) + doubt_variance,
+            xk + length_m * kk,
+            (xb + length_m * kb) * decay,
+            kk + length_m * _SCALE_VARIANCE_PER_M,
+            kb * decay,
+            bb * decay**2 + gnss_variance * (1 - decay**2),
+        )
+
+    def loosened(self, place_variance: float, wander_variance: float = 0.0) -> "Belief":
+        return self._replace(xx=self.xx + place_variance, bb=self.bb + wander_variance)
+
+    def reversed(self) -> "Belief":
+        """At the start of a new path that leads back the other way."""
+        return Belief(0.0, self.scale, -self.wander_m, self.xx, -self.xk, self.xb, self.kk, -self.kb, self.bb)
+
+    def place(self, behind_m: float) -> float:
+        return self.path_m - self.scale * behind_m
+
+    def variance(self, behind_m: float) -> float:
+        return self.xx - behind_m * (2 * self.xk - behind_m * self.kk)
+
+    def surprise(self, sighting: Sighting) -> tuple[float, float]:
+        """The innovation and its variance."""
+        seen_m, variance, behind_m, by_gnss = sighting
+        variance += self.variance(behind_m) + by_gnss * (self.bb + 2 * (self.xb - behind_m * self.kb))
+        return seen_m - self.place(behind_m) - by_gnss * self.wander_m, variance
+
+    def given(self, sighting: Sighting | None) -> "Belief":
+        if sighting is None:
+            return self
+        x, k, b, xx, xk, xb, kk, kb, bb = self
+        _, _, behind_m, by_gnss = sighting
+        innovation, variance = self.surprise(sighting)
+        with_x = xx - behind_m * xk + by_gnss * xb
+        with_k = xk - behind_m * kk + by_gnss * kb
+        with_b = xb - behind_m * kb + by_gnss * bb
+        gain_x, gain_k, gain_b = with_x / variance, with_k / variance, with_b / variance
+        return Belief(
+            x + gain_x * innovation,
+            k + gain_k * innovation,
+            b + gain_b * innovation,
+            xx - gain_x * with_x,
+            xk - gain_x * with_k,
+            xb - gain_x * with_b,
+            kk - gain_k * with_k,
+            kb - gain_k * with_b,
+            bb - gain_b * with_b,
+        )
+
+
+_SQUARE = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])
+
+
+def smoothed(
+    priors: Sequence[Belief], beliefs: Sequence[Belief], length_m: Floats, decay: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Place, scale and the variance of the place at the end of each step, given all steps (Rauch-Tung-Striebel)."""
+    before, after = np.array(priors), np.array(beliefs)
+    state, covariance, predicted = after[:, :3], after[:, _SQUARE], before[:, _SQUARE]
+    carried = covariance[:-1].copy()
+    carried[:, 0] += length_m[1:, None] * carried[:, 1]
+    carried[:, 2] *= decay[1:, None]
+    gains = np.linalg.solve(predicted[1:], carried)
+    for index in range(len(beliefs) - 2, -1, -1):
+        gain = gains[index]
+        state[index] += (state[index + 1] - before[index + 1, :3]) @ gain
+        covariance[index] += gain.T @ (covariance[index + 1] - predicted[index + 1]) @ gain
+    return state[:, 0], state[:, 1], covariance[:, 0, 0]

@@ -1,0 +1,109 @@
+"""What the fixes of one step say about a path: how far along it, and how far beside it."""
+
+import math
+from statistics import median
+from typing import NamedTuple
+
+from permway.position.fusion import Belief, Sighting
+from permway.position.journey import Step
+from permway.position.paths import Path
+
+# Scores are logarithms of the odds against "off the map", for a whole step.
+ON_TRACK_SCORE = 3.0
+OFF_TRACK_SCORE = -1.5
+# Longer than the wander really lasts, because an offset of the map does not average out either.
+_SIDEWAYS_WANDER_S = 120.0
+# Scatter from fix to fix, as a share of the wander.
+_SCATTER = 0.35
+_MAP_ERROR_M = 0.7
+# Receivers jump by several metres when satellites come and go.
+JUMP_SIGMAS = 3.5
+_LARGEST_JUMP_M = 25.0
+
+
+class Aside(NamedTuple):
+    """The wander of GNSS to the left of the track, as a scalar Kalman filter."""
+
+    mean_m: float = 0.0
+    variance: float = math.inf
+
+
+class Reading(NamedTuple):
+    """`sighting` is None if the fixes do not fit the path."""
+
+    sighting: Sighting | None
+    aside: Aside
+    score: float
+
+
+def error_m(step: Step, default_m: float) -> float:
+    """One standard deviation per axis. A stated accuracy is a radius, and says nothing of the map's error."""
+    stated = [fix.accuracy_m for fix in step.fixes if fix.accuracy_m > 0]
+    return math.hypot(median(stated) / 1.5 if stated else default_m, _MAP_ERROR_M)
+
+
+def aged(aside: Aside, step: Step, sigma_m: float) -> Aside:
+    if aside.variance == math.inf:
+        return aside
+    decay = math.exp(-step.duration_s / _SIDEWAYS_WANDER_S)
+    return Aside(aside.mean_m * decay, aside.variance * decay**2 + sigma_m**2 * (1 - decay**2))
+
+
+def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, sigma_m: float) -> Reading:
+    """Compare the step's fixes with where the antenna should have been."""
+    ahead, left = _residuals(step, path, prior, antenna_m)
+    shift_m = 0.0
+    if abs(median(ahead)) > _LARGEST_JUMP_M:
+        # Far from the right place, a curve turns some of the error along the track into error across it.
+        shift_m = median(ahead)
+        ahead, left = _residuals(step, path, prior, antenna_m + shift_m)
+    middle_ahead, middle_left = median(ahead), median(left)
+    spread_m = 2 * sigma_m + 1.5 * math.sqrt(prior.kk) * step.length_m + step.doubt_m
+    close = [
+        index
+        for index in range(len(ahead))
+        if math.hypot(ahead[index] - middle_ahead, left[index] - middle_left) < spread_m
+    ]
+    if 2 * len(close) <= len(ahead):
+        return Reading(None, aside, OFF_TRACK_SCORE)
+    ahead_m = shift_m + sum(ahead[index] for index in close) / len(close)
+    left_m = sum(left[index] for index in close) / len(close)
+    behind_m = step.end_m - sum(step.fixes[index].distance_m for index in close) / len(close)
+    scatter = (_SCATTER * sigma_m) ** 2 * (0.3 + 1 / len(close))
+    sighting = Sighting(
+        prior.place(behind_m) + ahead_m, scatter + step.doubt_m**2 / 4, behind_m, by_gnss=True
+    )
+    innovation, variance = prior.surprise(sighting)
+    if abs(left_m) > 4 * sigma_m + 1 or abs(innovation) > _LARGEST_JUMP_M + JUMP_SIGMAS * math.sqrt(variance):
+        return Reading(None, aside, OFF_TRACK_SCORE)
+    aside, misfit = _aside_given(aside, left_m, scatter, sigma_m)
+    # The place along the track is the same for parallel tracks, so it only has to be plausible.
+    misfit += _misfit(innovation**2 / (variance + sigma_m**2))
+    return Reading(sighting, aside, max(ON_TRACK_SCORE - misfit, OFF_TRACK_SCORE))
+
+
+def _residuals(step: Step, path: Path, belief: Belief, lead_m: float) -> tuple[list[float], list[float]]:
+    ahead, left = [], []
+    for fix in step.fixes:
+        track, along_m, direction = path.spot(belief.place(step.end_m - fix.distance_m) + lead_m)
+        edge = track.edge_at(along_m)
+        east_m = (fix.lon - edge.lon) * edge.east_m_per_degree
+        north_m = (fix.lat - edge.lat) * edge.north_m_per_degree
+        ahead.append(direction * (east_m * edge.east + north_m * edge.north - along_m + edge.along_m))
+        left.append(direction * (north_m * edge.east - east_m * edge.north))
+    return ahead, left
+
+
+def _aside_given(aside: Aside, left_m: float, scatter: float, sigma_m: float) -> tuple[Aside, float]:
+    expected = sigma_m**2 if aside.variance == math.inf else aside.variance
+    innovation = left_m - aside.mean_m
+    squared_sigmas = innovation**2 / (expected + scatter)
+    if squared_sigmas > JUMP_SIGMAS**2:
+        expected += innovation**2
+    gain = expected / (expected + scatter)
+    return Aside(aside.mean_m + gain * innovation, expected * (1 - gain)), _misfit(squared_sigmas)
+
+
+def _misfit(squared_sigmas: float) -> float:
+    """Minus the log-density of Student's t, so that one jump does not decide."""
+    return 4 * math.log1p(squared_sigmas / 7)

@@ -1,0 +1,126 @@
+"""A way through the network, with its own coordinate that rises in the direction of travel."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from permway.position.route import Route, Spot
+from permway.position.track import Track
+from permway.samples import Floats
+
+# Most trains go straight on. Like all costs here, this is minus the logarithm of the odds.
+DIVERGING_COST = 4.0
+_MOST_WAYS = 24
+_REMEMBERED_M = 4000.0
+_start = itemgetter(0)
+
+
+class Span(NamedTuple):
+    """The part of a path on one track. The first and last spans run on beyond their tracks' ends."""
+
+    start_m: float
+    track: Track
+    direction: int
+    origin_m: float
+
+    @classmethod
+    def entering(cls, path_m: float, spot: Spot) -> "Span":
+        return cls(path_m, spot.track, spot.direction, spot.along_m - spot.direction * path_m)
+
+    def path_m(self, along_m: float) -> float:
+        return (along_m - self.origin_m) * self.direction
+
+    def along(self, path_m: Floats) -> Floats:
+        return self.origin_m + self.direction * path_m
+
+    def bounds_m(self) -> tuple[float, float]:
+        low_m, high_m = sorted((self.path_m(0.0), self.path_m(self.track.length_m)))
+        return low_m, high_m
+
+
+class Path(NamedTuple):
+    """Every turnout up to `decided_m` has been taken or passed."""
+
+    spans: tuple[Span, ...]
+    decided_m: float
+
+    @classmethod
+    def leaving(cls, spot: Spot) -> "Path":
+        return cls((Span.entering(0.0, spot),), -1e-6)
+
+    def span_at(self, path_m: float) -> Span:
+        return self.spans[max(bisect_right(self.spans, path_m, key=_start) - 1, 0)]
+
+    def spot(self, path_m: float) -> Spot:
+        span = self.span_at(path_m)
+        return Spot(span.track, span.origin_m + span.direction * path_m, span.direction)
+
+    def pieces(self, path_m: Floats) -> Iterator[tuple[Span, slice]]:
+        """Which of some rising coordinates lie on which span."""
+        first, last = (max(bisect_right(self.spans, path_m[end], key=_start) - 1, 0) for end in (0, -1))
+        spans = self.spans[first : last + 1]
+        cuts = [0, *(int(path_m.searchsorted(span.start_m)) for span in spans[1:]), len(path_m)]
+        for span, (low, high) in zip(spans, pairwise(cuts), strict=True):
+            if low < high:
+                yield span, slice(low, high)
+
+    def heading(self, path_m: Floats) -> Floats:
+        heading = np.empty(len(path_m))
+        for span, part in self.pieces(path_m):
+            heading[part] = span.track.heading(span.along(path_m[part])) + (span.direction < 0) * math.pi
+        return np.unwrap(heading)
+
+    def switched(self, path_m: float, onto: Spot) -> "Path":
+        behind = (span for span in self.spans if span.start_m < path_m)
+        kept = [*behind, Span.entering(path_m, onto)]
+        while len(kept) > 2 and kept[1].start_m < path_m - _REMEMBERED_M:
+            del kept[0]
+        return Path(tuple(kept), path_m)
+
+    def mirrored(self) -> "Path":
+        """The same way travelled backwards, arriving at zero."""
+        ends_m = [span.start_m for span in self.spans[1:]] + [self.decided_m]
+        spans = [
+            Span(-end_m, span.track, -span.direction, span.origin_m)
+            for span, end_m in zip(self.spans, ends_m, strict=True)
+        ]
+        return Path(tuple(reversed(spans)), 0.0)
+
+    def extended(self, route: Route, to_m: float) -> list[tuple["Path", float]]:
+        """The likeliest ways on to a coordinate, each with the cost of its choices."""
+        done: list[tuple[Path, float]] = []
+        open_ways = [(self, 0.0)]
+        while open_ways and len(done) < _MOST_WAYS:
+            path, cost = open_ways.pop()
+            span = path.spans[-1]
+            ahead = [
+                (at_m, turnout.onto)
+                for turnout in route.turnouts(span.track, span.direction)
+                if path.decided_m < (at_m := span.path_m(turnout.along_m)) <= to_m
+            ]
+            end_m = span.bounds_m()[1]
+            straight_on = min(
+                (onto for at_m, onto in ahead if at_m == end_m),
+                key=lambda onto: _bend(span, onto),
+                default=None,
+            )
+            if straight_on is None:
+                done.append((Path(path.spans, max(to_m, path.decided_m)), cost))
+            open_ways += [
+                (path.switched(at_m, onto), cost + DIVERGING_COST * (onto is not straight_on))
+                for at_m, onto in ahead
+            ]
+            open_ways.sort(key=lambda way: -way[1])
+        return done
+
+
+def _bend(span: Span, onto: Spot) -> tuple[bool, float]:
+    """Orders the ways on from the end of a track: its own name first, then the straightest."""
+    before = Spot(span.track, span.origin_m + span.direction * (span.bounds_m()[1] - 10), span.direction)
+    after = Spot(onto.track, onto.along_m + onto.direction * 25, onto.direction)
+    return onto.track.name != span.track.name, -before.alignment(after)

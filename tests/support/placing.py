@@ -1,0 +1,114 @@
+"""Places simulated logs on a route, and compares each place with the truth."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from permway.config.settings import Settings
+from permway.measuring import Measurer
+from permway.memory import Draft
+from permway.position.locator import Locator
+from permway.sources.route_file import parse_route
+from permway_sim.journey import simulate
+from permway_sim.network import route_geojson
+from permway_sim.plan import random_curves
+from permway_sim.sensors import AXLE_CHANNELS, Gnss, Odometer, Sensors
+from permway_sim.track import make_track
+
+from tests.support.journeys import blocks
+
+POSITION_CHANNELS = ("speed", "lat", "lon")
+CHANNELS = (*POSITION_CHANNELS, *AXLE_CHANNELS)
+
+
+def line(length_m=4000.0, seed=0, **options):
+    return make_track(length_m, seed, **{"curves": random_curves(0, length_m, 120, seed), **options})
+
+
+def route_of(*tracks):
+    return parse_route(route_geojson(*tracks))
+
+
+def drive(path, timetable=None, seed=0, *, channels=CHANNELS, gnss=None, day=0, **odometer):
+    sensors = Sensors(250.0, channels, odometer=Odometer(**odometer), gnss=gnss or Gnss())
+    return simulate(path, timetable, sensors, seed=seed, start_s=1.8e9 + day * 86_400)
+
+
+def measure(log, settings=None, cuts=None, block_s=120.0):
+    measurer = Measurer(settings or Settings(), log.columns)
+    fed = [measurer.feed(block) for block in blocks(log, cuts, block_s=block_s)]
+    return [measurement for batch in (*fed, measurer.finish()) for measurement in batch]
+
+
+@dataclass
+class Placed:
+    """A row for every 2 m travelled. `miss_m` is the chainage less the true one."""
+
+    legs: list
+    equipment: list
+    refusals: Counter
+    track: np.ndarray
+    placement: np.ndarray
+    facing: np.ndarray
+    true_track: np.ndarray
+    true_m: np.ndarray
+    miss_m: np.ndarray
+    error_m: np.ndarray
+
+    @property
+    def assigned(self):
+        return self.placement == "mapped"
+
+    @property
+    def wrong(self):
+        return self.assigned & (self.track != self.true_track)
+
+    @property
+    def passes(self):
+        return len({leg.pass_number for leg in self.legs})
+
+    def between(self, start_m, end_m):
+        return (self.true_m >= start_m) & (self.true_m <= end_m)
+
+    def against(self, first, rows=slice(None)):
+        """How far this pass puts the ground from where an earlier one put it."""
+        order = first.true_m.argsort()
+        return (self.miss_m - np.interp(self.true_m, first.true_m[order], first.miss_m[order]))[rows]
+
+
+def p95(values):
+    return float(np.percentile(np.abs(values), 95))
+
+
+def place(log, route, memory=None, settings=None):
+    settings = settings or Settings()
+    measurements = measure(log, settings)
+    locator = Locator(settings, route, Draft() if memory is None else memory)
+    legs = [leg for one in measurements for leg in locator.push(one.motion, one.profile, one.halted)]
+    legs += locator.finish()
+    frame_m = np.concatenate([one.motion.distance_m for one in measurements])
+    frame_s = np.concatenate([one.motion.time_s for one in measurements])
+    distance_m = np.arange(frame_m[0] + 1, frame_m[-1], 2.0)
+    time_s = np.interp(distance_m, frame_m, frame_s)
+    index = np.searchsorted([leg.distance_m[-1] for leg in legs], distance_m)
+    chainage_m, error_m = np.empty((2, len(distance_m)))
+    for number, leg in enumerate(legs):
+        rows = index == number
+        chainage_m[rows] = np.interp(distance_m[rows], leg.distance_m, leg.chainage_m)
+        error_m[rows] = np.interp(distance_m[rows], leg.distance_m, leg.error_m)
+    track, placement, facing = (
+        np.array([getattr(leg, name) for leg in legs])[index] for name in ("track", "placement", "facing")
+    )
+    true_m = log.chainage_at(time_s)
+    return Placed(
+        legs,
+        locator.take_equipment(),
+        locator.refusals,
+        track,
+        placement,
+        facing,
+        log.track_at(time_s),
+        true_m,
+        chainage_m - true_m,
+        error_m,
+    )
