@@ -17,6 +17,7 @@ set -- "$out"/wheels/permway-*.whl
 "$python" -m pip download --quiet --only-binary :all: --python-version "$version" --dest "$out/wheels" \
     --platform "manylinux_2_28_$machine" --platform "manylinux_2_27_$machine" \
     --platform "manylinux_2_24_$machine" --platform "manylinux2014_$machine" "$1[can]"
+"$python" -m pip download --quiet --only-binary :all: --python-version "$version" --dest "$out" pip
 cp "$deploy/offline/install.sh" "$deploy/systemd/permway.service" "$deploy/systemd/permway.sysusers" "$out"
-(cd "$out" && sha256sum wheels/* install.sh permway.service permway.sysusers >SHA256SUMS)
+(cd "$out" && sha256sum wheels/* pip-*.whl install.sh permway.service permway.sysusers >SHA256SUMS)
 echo "Copy $out to the train, and run install.sh in it as root."

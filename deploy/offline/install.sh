@@ -35,8 +35,10 @@ rollback)
     [ "$target" != "$old" ] || { echo "This release is installed already."; exit 0; }
     # The unit file is copied last, and so marks a complete release.
     if [ ! -f "$home/$target/permway.service" ]; then
-        "${PYTHON:-python3}" -m venv --clear "$home/$target"
-        "$home/$target/bin/pip" install --quiet --no-index --disable-pip-version-check "$bundle"/wheels/*.whl
+        # pip runs straight from its wheel, so the train needs neither pip nor ensurepip.
+        "${PYTHON:-python3}" -m venv --clear --without-pip "$home/$target"
+        PYTHONPATH=$(echo "$bundle"/pip-*.whl) "$home/$target/bin/python" -m pip --isolated install --quiet \
+            --no-index --disable-pip-version-check --root-user-action ignore "$bundle"/wheels/*.whl
         cp "$bundle/install.sh" "$bundle/permway.service" "$home/$target"
     fi
     install -D -m 0644 "$bundle/permway.sysusers" "$root/etc/sysusers.d/permway.conf"

@@ -3,12 +3,13 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from permway.config.logs import LogOptions
-from permway.config.section import ConfigPath
+from permway.config.section import ConfigPath, Section
 from permway.config.service import Metrics, Storage
 from permway.config.settings import Settings
 from permway.config.sources import Recorder, Sources
@@ -16,6 +17,8 @@ from permway.config.uplink import Mqtt
 from permway.errors import InputError
 
 MAX_BYTES = 1_000_000
+
+S = TypeVar("S", bound=Section)
 
 
 class Config(Settings):
@@ -33,13 +36,22 @@ class Config(Settings):
 
 def load_config(path: Path, needs: Iterable[str] = ()) -> Config:
     """`needs` names the optional keys that the command cannot do without."""
+    config = read_section(path, Config)
+    for key in needs:
+        if not getattr(config, key):
+            raise InputError(f"{path}: {key}: missing, and this command needs it")
+    return config
+
+
+def read_section(path: Path, kind: type[S]) -> S:
+    """A TOML file as one section, with paths relative to the file."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: over {MAX_BYTES:,} bytes, which is too long for a configuration")
     try:
         table = tomllib.loads(content.decode("utf-8-sig"))
-        config = Config.model_validate(table, context={"folder": path.resolve().parent})
+        return kind.model_validate(table, context={"folder": path.resolve().parent})
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from error
@@ -48,10 +60,6 @@ def load_config(path: Path, needs: Iterable[str] = ()) -> Config:
     except ValidationError as error:
         # Not chained: pydantic's own text quotes the values, and one may be a secret.
         raise InputError(f"{path}: {'; '.join(map(_describe, error.errors()))}") from None
-    for key in needs:
-        if not getattr(config, key):
-            raise InputError(f"{path}: {key}: missing, and this command needs it")
-    return config
 
 
 def _describe(problem: ErrorDetails) -> str:

@@ -1,8 +1,7 @@
-"""The running agent: one event loop that feeds the pipeline, keeps house once a second, and holds the link."""
+"""The running agent: one event loop that feeds the pipeline, keeps house and holds the link."""
 
 import asyncio
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +29,6 @@ from permway.uplink.sender import Sender
 KEPT_PASSES = 64
 TICK_S = 1.0
 DRAIN_S = 8.0
-FREE_DISK_BYTES = 50 * BYTES_PER_MB
 # How long a drop, or a store set aside, keeps the health at "degraded". The counts themselves last.
 INCIDENT_S = 3600.0
 # Rings are meant to turn over. The loss of anything else is an incident.
@@ -152,13 +150,12 @@ class Agent:
             await asyncio.sleep(TICK_S)
 
     def _share_disk(self) -> None:
-        """Raw data gets only what the store leaves of the cap, and never the last of the disk."""
+        """Raw data gets only what the store leaves of the cap."""
         if self._recorder is None:
             return
         if not self._keeper.disk_trouble:
             left_bytes = int(self._config.storage.max_mb * BYTES_PER_MB) - self._keeper.stores[0].size_bytes
-            free_bytes = shutil.disk_usage(self._keeper.folder).free - FREE_DISK_BYTES
-            self._recorder.shrink_to(max(0, min(left_bytes, self._recorder.size_bytes + free_bytes)))
+            self._recorder.shrink_to(max(0, left_bytes))
         for name, count in self._recorder.counts.items():
             what = f"raw_{name.removeprefix('dropped_')}"
             self._keeper.count_drop(what, count - self._raw_drops.get(what, 0))

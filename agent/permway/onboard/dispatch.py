@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Dispatch:
-    """`header` holds what every numbered message carries. `wake` is called when there is something to send."""
+    """`header` holds what every numbered message carries. `wake` tells the sender of new messages."""
 
     def __init__(
         self, keeper: Keeper, header: dict[str, Any], batch_s: float, wake: Callable[[], None]

@@ -37,7 +37,7 @@ class Keeper:
     """A `Memory` for the pipeline and a `Mailbag` for the sender. `free_raw` deletes that many raw bytes."""
 
     def __init__(self, folder: Path, caps: Storage) -> None:
-        self.folder, self._caps = folder, caps
+        self._folder, self._caps = folder, caps
         self.free_raw: Callable[[int], object] = lambda _wanted_bytes: None
         self._spare = Store(None)
         self._unrecorded: list[tuple[str, int]] = []
@@ -55,7 +55,7 @@ class Keeper:
         if self._disk or time.monotonic() < self._retry_at_s:
             return False
         try:
-            self._disk, self.set_aside = open_sound(self.folder)
+            self._disk, self.set_aside = open_sound(self._folder)
         except (InputError, OSError, sqlite3.Error) as error:
             if not (self.disk_trouble or _is_lack_of_room(error.__cause__ or error)):
                 raise
@@ -107,7 +107,7 @@ class Keeper:
         """See whether the disk has recovered. All that was remembered must have been committed."""
         if at_once:
             self._retry_at_s = 0.0
-        if self.disk_trouble and time.monotonic() >= self._retry_at_s:
+        if self._disk and self.disk_trouble and time.monotonic() >= self._retry_at_s:
             # A real write: an empty transaction would succeed on any disk.
             self.commit(lambda store: store.ledger.put("write_probe", os.urandom(8).hex()))
 

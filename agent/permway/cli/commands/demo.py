@@ -1,0 +1,32 @@
+"""`permway demo`: the whole path from sensor to subscriber, with nothing to set up."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to leave the results.")] = Path(
+        "demo-output"
+    ),
+    fleet: Annotated[
+        bool, typer.Option("--fleet", help="Three trains and the control centre, until you stop it.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="For the centre's page, with --fleet.")
+    ] = None,
+) -> None:
+    """Run a simulated train, the agent and an embedded broker."""
+    if fleet:
+        from permway.demo.fleet import run_fleet_demo
+
+        run_fleet_demo(out, port)
+    else:
+        from permway.demo.single import run_demo
+
+        run_demo(out)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)

@@ -1,0 +1,142 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from permway.config.service import Storage
+from permway.errors import InputError
+from permway.store import DamagedStoreError, Store, StoreInUseError
+from permway.store.inspection import check_state
+from permway.store.recovery import mark_damaged, open_sound
+from permway.store.retention import enforce
+from permway.uplink.messages import Alert, Batch, Topic
+
+from tests.support.agent import alert_event, segment, stretch
+
+ALERT = Alert.from_event(alert_event(), vehicle="v")
+BATCH = Batch(vehicle="v", segments=[segment()] * 20)
+
+
+def fill(store, *messages):
+    with store.transaction():
+        return [store.outbox.add(message) for message in messages]
+
+
+def test_state_and_messages_survive_a_restart(tmp_path):
+    with Store(tmp_path) as store, store.transaction():
+        store.apply({("segments", f"{number:03}"): b"x" for number in range(600)} | {("alerts", ""): b"a"})
+        store.apply({("segments", "007"): None, ("segments", "008"): b"y"})
+        first = store.outbox.add(ALERT)
+    with Store(tmp_path) as store:
+        assert len(dict(store.items("segments"))) == 599
+        assert list(store.items("alerts")) == [("", b"a")]
+        assert (store.get("segments", "007"), store.get("segments", "008")) == (None, b"y")
+        assert store.outbox.waiting(Topic.ALERTS, 9)[0].payload == first.encode()
+        assert [(one.stream, one.seq) for one in fill(store, BATCH)] == [(first.stream, 2)]
+
+
+def test_a_failed_transaction_leaves_neither_state_nor_message(tmp_path):
+    with Store(tmp_path) as store:
+        with pytest.raises(ZeroDivisionError), store.transaction():
+            store.apply({("segments", "a"): b"x"})
+            store.outbox.add(ALERT)
+            raise ZeroDivisionError
+        assert (store.get("segments", "a"), store.outbox.backlog(), store.outbox.issued_seq) == (None, 0, 0)
+
+
+def test_a_second_writer_is_refused_but_readers_are_not(tmp_path):
+    with Store(tmp_path) as store:
+        fill(store, ALERT)
+        for opening in (Store, open_sound):
+            with pytest.raises(StoreInUseError, match="another permway"):
+                opening(tmp_path)
+        assert "1 messages waiting" in check_state(tmp_path)
+        fill(store, ALERT)
+
+
+def test_checking_makes_no_state(tmp_path):
+    assert "no state yet" in check_state(tmp_path / "state")
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    Store(tmp_path).close()
+    with closing(sqlite3.connect(tmp_path / "permway.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    before = (tmp_path / "permway.db").read_bytes()
+    with pytest.raises(InputError, match="format 99"):
+        open_sound(tmp_path)
+    assert (tmp_path / "permway.db").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: b"not a database" * 100,
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:60_000] + b"\xff" * 20_000 + data[80_000:],
+    ],
+    ids=["overwritten", "truncated", "bad pages"],
+)
+def test_a_damaged_store_is_set_aside_for_the_agent_only(tmp_path, spoil):
+    with Store(tmp_path) as store:
+        old_stream = fill(store, *[BATCH] * 20)[0].stream
+    path = tmp_path / "permway.db"
+    path.write_bytes(spoilt := spoil(path.read_bytes()))
+    with pytest.raises(DamagedStoreError):
+        check_state(tmp_path)
+    store, aside = open_sound(tmp_path)
+    with store:
+        assert (aside / "permway.db").read_bytes() == spoilt
+        assert store.outbox.stream != old_stream
+        assert store.ledger.dropped() == {"damaged_store": 1}
+
+
+def test_only_the_last_damaged_stores_are_kept(tmp_path):
+    for _ in range(4):
+        mark_damaged(tmp_path)
+        open_sound(tmp_path)[0].close()
+    assert sorted(path.name for path in tmp_path.glob("damage*")) == ["damaged-3", "damaged-4"]
+
+
+def test_a_resend_names_what_is_gone_and_not_what_is_yet_to_come():
+    with Store(None) as store:
+        stream = fill(store, BATCH, BATCH, ALERT, BATCH, ALERT)[0].stream
+        with store.transaction():
+            store.outbox.mark_delivered((stream, seq) for seq in range(1, 6))
+            enforce(store, Storage(journal_mb=0.002))
+            assert store.outbox.requeue(stream, 0, 2**62) == (2, [(1, 2), (4, 4)])
+            assert store.outbox.requeue("replaced", 3, 9) == (0, [(3, 9)])
+        assert [one.seq for one in store.outbox.waiting(Topic.ALERTS, 9)] == [3, 5]
+        assert store.ledger.dropped() == {"journal": 3}
+
+
+def test_the_cap_takes_raw_profile_then_old_segments_and_alerts_last(tmp_path):
+    with Store(tmp_path) as store:
+        fill(store, *[ALERT] * 2000, *[BATCH] * 300)
+        with store.transaction():
+            for start_m in range(0, 20_000, 500):
+                store.profile.add("pass", [stretch(start_m, start_m + 500)], dated=True)
+        for max_mb, victims in [(5, ["recent_profile"]), (3, ["segments"]), (1, ["alerts"])]:
+            before = store.ledger.dropped()
+            with store.transaction():
+                enforce(store, Storage(max_mb=max_mb))
+            assert sorted(store.ledger.dropped().keys() - before.keys()) == victims
+            assert 0.9 * max_mb < store.size_bytes / 1e6 <= max_mb
+        dropped = store.ledger.dropped()
+        assert dropped["segments"] == 300
+        assert store.outbox.waiting(Topic.ALERTS, 1)[0].seq == dropped["alerts"] + 1
+        assert store.outbox.backlog() == 2000 - dropped["alerts"]
+    assert (tmp_path / "permway.db").stat().st_size <= 1e6
+
+
+def test_an_excerpt_is_of_the_latest_pass_in_rising_order_with_its_gaps():
+    with Store(None) as store:
+        store.profile.add("up", [stretch(0, 1000, pass_number=1)], dated=True)
+        store.profile.add("down", [stretch(1000, 520, 2), stretch(510, 0, 2)], dated=True)
+        excerpt = store.profile.excerpt("main", 400, 600)
+        chainage_m = excerpt.start_m + 0.25 * np.arange(excerpt.rows)
+        expected_mm = np.where((chainage_m > 510) & (chainage_m <= 520), np.nan, chainage_m / 1000 + 2)
+        assert (chainage_m[0], chainage_m[-1]) == (400, 600)
+        np.testing.assert_allclose(excerpt.columns["d1_left_mm"], expected_mm, rtol=1e-6)
+        assert store.profile.excerpt("main", 2000, 2100) is None

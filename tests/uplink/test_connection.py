@@ -1,0 +1,37 @@
+import asyncio
+
+import pytest
+from permway.config.uplink import Mqtt
+from permway.demo.broker import embedded_broker
+from permway.errors import InputError
+from permway.onboard.publishing import publish_backlog
+from permway.store import Store
+from permway.uplink.connection import check_broker
+from permway.uplink.messages import Alert
+
+from tests.support.agent import alert_event
+from tests.support.mosquitto import Subscriber, wait_until
+
+
+def test_mqtt_5_is_preferred(mosquitto):
+    assert "MQTT 5," in check_broker(Mqtt(port=mosquitto.port), "v")
+
+
+def test_an_older_broker_gets_mqtt_3():
+    async def check():
+        async with embedded_broker() as port:
+            return await asyncio.to_thread(check_broker, Mqtt(port=port), "v")
+
+    assert "MQTT 3.1.1," in asyncio.run(check())
+
+
+def test_a_one_off_publication_keeps_what_it_could_not_send(mosquitto):
+    with Store(None) as store:
+        sent = store.outbox.add(Alert.from_event(alert_event(), vehicle="v"))
+        mosquitto.stop()
+        with pytest.raises(InputError, match="1 messages were not sent"):
+            publish_backlog(store, Mqtt(port=mosquitto.port), "v")
+        with Subscriber(mosquitto.start().port) as subscriber:
+            assert publish_backlog(store, Mqtt(port=mosquitto.port), "v") == 1
+            assert wait_until(lambda: subscriber.payloads("alerts")) == [sent.encode()]
+        assert store.outbox.backlog() == 0
