@@ -20,7 +20,8 @@ class LineSpec:
     """`curved_share` of the segments follow `law`; the others grow linearly.
 
     Tamping takes the level back to about that of new track and restarts the law. `rate_change` is the
-    spread of the logarithm of the rate after tamping over the rate before.
+    spread of the logarithm of the rate after tamping over the rate before. At least
+    `passes_after_tamping` passes follow it: with none, no model could know of it.
     """
 
     segments: int = 300
@@ -31,6 +32,7 @@ class LineSpec:
     outlier_share: float = 0.02
     low_outlier_share: float = 0.25
     tamped_share: float = 0.5
+    passes_after_tamping: int = 2
     curved_share: float = 0.25
     law: Law = "exponential"
     rate_mm_per_year: float = 0.3
@@ -67,6 +69,8 @@ def simulate_line(spec: LineSpec, seed: int) -> Line:
     tamped_day = np.where(
         rng.random(each) < spec.tamped_share, rng.uniform(0.1, 0.97, each) * spec.days, np.inf
     )
+    last_seen_day = days[:, [-1 - min(spec.passes_after_tamping, spec.passes)]]
+    tamped_day = np.where(np.isfinite(tamped_day), np.minimum(tamped_day, last_seen_day), np.inf)
     after = days >= tamped_day
     age_years = np.where(after, days - tamped_day, days) / DAYS_PER_YEAR
 

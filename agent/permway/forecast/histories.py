@@ -49,6 +49,10 @@ class Histories:
         """Wear counted from each segment's latest pass, so never positive."""
         return self.wear_years - self.wear_years[self.last][self.segment]
 
+    @property
+    def span_years(self) -> Floats:
+        return -self.years[self.first]
+
     def passes_of(self, row: int) -> slice:
         return slice(self.first[row], self.last[row] + 1)
 

@@ -34,7 +34,7 @@ def fit_linear(histories: Histories) -> Linear:
 
     centre_years, centre_mm = total(histories.years) / counts, total(histories.sd_mm) / counts
     x, y = histories.years - centre_years[segment], histories.sd_mm - centre_mm[segment]
-    has_slope = histories.years[histories.first] < 0
+    has_slope = histories.span_years > 0
     spread = np.where(has_slope, total(x * x), np.nan)
     rate = total(x * y) / spread
     dof = np.where(counts > 2, counts - 2.0, np.nan)

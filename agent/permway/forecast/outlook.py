@@ -12,6 +12,8 @@ from permway.samples import Floats
 HORIZON_YEARS = 20.0
 # Close together at first, where the planner acts.
 SEARCH_YEARS = HORIZON_YEARS * np.linspace(0, 1, 33) ** 2.5
+# Where a drawn forecast has its points, as shares of the way to its date.
+CURVE_SHARES = np.linspace(0, 1, 13)
 
 
 @dataclass(frozen=True, slots=True)

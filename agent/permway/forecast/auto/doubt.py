@@ -1,7 +1,7 @@
 """Whether a latest pass that stands apart is an outlier or the first sight of a step.
 
-Its own history cannot say. The line can: it shows how often outliers and steps of that size occur, and
-whether many segments have stepped lately, as they do in a tamping campaign.
+Its own history cannot say. The line can: it shows how often outliers and steps of that size occur at
+that level, and whether many segments have stepped lately, as they do in a tamping campaign.
 """
 
 from dataclasses import dataclass, field
@@ -13,11 +13,17 @@ from permway.forecast.auto.blocks import Block
 from permway.samples import Floats
 
 # The weights of the built-in beliefs against what the line shows.
-BELIEF_YEARS, BELIEF_PASSES, BELIEF_STEPS = 10.0, 100.0, 1.0
+BELIEF_YEARS, BELIEF_PASSES, BELIEF_STEPS, BELIEF_JUMPS = 10.0, 100.0, 1.0, 1.0
 RECENT_PASSES = 4
-# Sizes are alike within this much of their logarithm.
-LIKENESS = 0.35
-SIZES_MM = np.geomspace(0.02, 20, 60)
+# Sizes, and levels, are alike within this much of their logarithm.
+SIZE_LIKENESS, LEVEL_LIKENESS = 0.2, 0.2
+MOST_COMPARED = 500
+
+
+def jumps_at(sizes_mm: Floats, sd_mm: Floats) -> Floats:
+    """A row for each size that is not zero: the size, and the level that it started from."""
+    found = sizes_mm != 0
+    return np.column_stack([sizes_mm[found], np.maximum(sd_mm[found] - sizes_mm[found], 0.05)])
 
 
 @dataclass
@@ -27,42 +33,58 @@ class Tally:
     passes: int = 0
     years: float = 0.0
     recent_years: float = 0.0
-    outliers_mm: list[float] = field(default_factory=list)
-    steps_mm: list[float] = field(default_factory=list)
-    recent_steps_mm: list[float] = field(default_factory=list)
+    outliers: list[Floats] = field(default_factory=list)
+    steps: list[Floats] = field(default_factory=list)
+    recent_steps: list[Floats] = field(default_factory=list)
 
     def add(self, block: Block, screened: screening.Screened) -> None:
-        outliers, steps, gaps = screened.outlier_mm[:-1], screened.step_mm[:-1], block.gaps_years
         self.passes += int(block.real[:-1].sum())
-        self.years += float(gaps[:-1].sum())
-        self.recent_years += float(gaps[-RECENT_PASSES:].sum())
-        self.outliers_mm += outliers[outliers != 0].tolist()
-        self.steps_mm += steps[steps != 0].tolist()
-        recent = screened.step_mm[-RECENT_PASSES:]
-        self.recent_steps_mm += recent[recent != 0].tolist()
+        self.years += float(block.gaps_years[:-1].sum())
+        self.recent_years += float(block.gaps_years[-RECENT_PASSES:].sum())
+        self.outliers.append(jumps_at(screened.outlier_mm[:-1], block.sd_mm[:-1]))
+        self.steps.append(jumps_at(screened.step_mm, block.sd_mm))
+        self.recent_steps.append(jumps_at(screened.step_mm[-RECENT_PASSES:], block.sd_mm[-RECENT_PASSES:]))
 
-    def chance_of_step(self, size_mm: Floats, gap_years: Floats) -> Floats:
-        chance = np.zeros(len(size_mm))
-        for sign, per_year in ((-1, screening.FALLS_PER_YEAR), (1, screening.RISES_PER_YEAR)):
-            these = np.sign(size_mm) == sign
-            sizes, gaps = np.abs(size_mm[these]), np.maximum(gap_years[these], screening.SHORTEST_GAP_YEARS)
-            steps, outliers = sign * np.array(self.steps_mm), sign * np.array(self.outliers_mm)
-            years = self.years + BELIEF_YEARS
-            as_step = _alike(sizes, steps, per_year * BELIEF_YEARS) / years * gaps
-            believed_outliers = screening.OUTLIER_SHARE / 2 * BELIEF_PASSES
-            as_outlier = _alike(sizes, outliers, believed_outliers) / (self.passes + BELIEF_PASSES)
-            expected = (np.sum(steps > 0) + per_year * BELIEF_YEARS) / years * self.recent_years
-            seen = np.sum(sign * np.array(self.recent_steps_mm) > 0)
+    def hazards(self) -> screening.Hazards:
+        usual, steps_mm = screening.Hazards(), np.vstack(self.steps)[:, 0]
+        outliers, years = sum(map(len, self.outliers)), self.years + BELIEF_YEARS
+        return screening.Hazards(
+            outlier_share=(outliers + usual.outlier_share * BELIEF_PASSES) / (self.passes + BELIEF_PASSES),
+            falls_per_year=(np.sum(steps_mm < 0) + usual.falls_per_year * BELIEF_YEARS) / years,
+            rises_per_year=(np.sum(steps_mm > 0) + usual.rises_per_year * BELIEF_YEARS) / years,
+        )
+
+    def chance_of_step(self, doubted: Floats, gap_years: Floats) -> Floats:
+        """For rows of `jumps_at`, and the time since the pass before each."""
+        chance, hazards = np.zeros(len(doubted)), self.hazards()
+        for sign, step_rate in ((-1, hazards.falls_per_year), (1, hazards.rises_per_year)):
+            these = sign * doubted[:, 0] > 0
+            steps, outliers, recent = (
+                jumps[sign * jumps[:, 0] > 0]
+                for jumps in map(np.vstack, (self.steps, self.outliers, self.recent_steps))
+            )
+            believed_outliers = screening.Hazards().outlier_share / 2 * BELIEF_PASSES
+            outlier_rate = (len(outliers) + believed_outliers) / (self.passes + BELIEF_PASSES)
+            gaps = np.maximum(gap_years[these], screening.SHORTEST_GAP_YEARS)
+            as_step = step_rate * gaps * _size_density(doubted[these], steps)
+            as_outlier = outlier_rate * _size_density(doubted[these], outliers)
             for _ in range(20):
-                lately = (seen + chance[these].sum() + BELIEF_STEPS) / (expected + BELIEF_STEPS)
+                seen = len(recent) + chance[these].sum()
+                lately = (seen + BELIEF_STEPS) / (step_rate * self.recent_years + BELIEF_STEPS)
                 chance[these] = lately * as_step / (lately * as_step + as_outlier)
         return chance
 
 
-def _alike(sizes_mm: Floats, seen_mm: Floats, believed: float) -> Floats:
-    """How many of those seen, and of those believed in beforehand, are of about each size."""
-    grid = np.log(SIZES_MM)
-    counts = np.bincount(np.searchsorted(grid[:-1], np.log(seen_mm[seen_mm > 0])), minlength=len(grid))
-    usual = np.exp(-((grid - np.log(screening.USUAL_JUMP_MM)) ** 2) / 2)
-    kernel = np.exp(-(((grid[:, None] - grid) / LIKENESS) ** 2) / 2)
-    return np.interp(np.log(sizes_mm), grid, kernel @ (counts + believed * usual / usual.sum()))
+def _size_density(doubted: Floats, seen: Floats) -> Floats:
+    """How usual each size is among the jumps seen from a similar level."""
+
+    def bell(apart: Floats, width: float) -> Floats:
+        return np.exp(-((apart / width) ** 2) / 2)
+
+    size, level = np.log(np.abs(doubted)).T[:, :, None]
+    seen_size, seen_level = np.log(np.abs(seen[:: len(seen) // MOST_COMPARED + 1])).T
+    near = bell(level - seen_level, LEVEL_LIKENESS)
+    alike = (near * bell(size - seen_size, SIZE_LIKENESS)).sum(axis=1) / SIZE_LIKENESS
+    usual = bell(size[:, 0] - np.log(screening.USUAL_JUMP_MM), 1.0)
+    density: Floats = (alike + BELIEF_JUMPS * usual) / (near.sum(axis=1) + BELIEF_JUMPS)
+    return density

@@ -69,7 +69,8 @@ def _settling(years: float) -> Shape:
 
 
 LAWS = (
-    *(Law(straight, 20, rate=rate) for rate in (0.5, 1.0, 2.0)),
+    *(Law(straight, 40, rate=rate) for rate in (0.5, 1.0, 2.0)),
+    Law(straight, 15, rate=4.0),
     *(
         Law(_accelerating(steepness, tamping_resets=resets), share, size=size)
         for steepness, size in ((0.01, 1.0), (0.01, 3.0), (1.0, 2.0), (2.0, 3.0), (4.0, 4.0))

@@ -14,8 +14,10 @@ from permway.forecast.auto.laws import LAWS
 from permway.samples import Floats, Ints
 
 # The weights, in segments, of the built-in beliefs against the line's, and of the line's against a track's.
-BELIEF_SEGMENTS, SHARE_BELIEF_SEGMENTS, LINE_SEGMENTS = 2.0, 5.0, 30.0
+BELIEF_SEGMENTS, SHARE_BELIEF_SEGMENTS, LINE_SEGMENTS = 3.0, 2.0, 30.0
+CHANCE_MEMBERS = 1.5
 ROUNDS = 30
+_BELIEVED_SHARES = np.array([law.share for law in LAWS]) / sum(law.share for law in LAWS)
 
 
 @dataclass(frozen=True)
@@ -63,25 +65,34 @@ def learn_prior(evidence: Evidence, line_rate: float) -> Prior:
         scatter = (apart * weights.T[:, None]) @ apart.transpose(0, 2, 1)
         scatter += np.einsum("nl,nlij->lij", weights, fitted.covariance)
         scatter += BELIEF_SEGMENTS * (belief.covariance + moved[:, :, None] * moved[:, None])
-        shares = members + SHARE_BELIEF_SEGMENTS * belief.shares
-        prior = Prior(shares / shares.sum(), mean, scatter / total[:, None])
+        prior = Prior(_shares(members), mean, scatter / total[:, None])
     return prior
 
 
 def weights_by_track(fitted: Posterior, prior: Prior, track: Ints) -> Floats:
-    """Each history's weights of the laws, where the laws common on its own track count for more."""
+    """Each history's weights of the laws, given those of all the others, above all on its own track."""
     weights = fitted.weights(prior.shares)
     for _ in range(4):
-        members = np.stack([np.bincount(track, column) for column in weights.T], axis=1)
-        weights = fitted.weights(np.maximum(members[track] - weights, 0) + LINE_SEGMENTS * prior.shares)
+        on_track = np.stack([np.bincount(track, column) for column in weights.T], axis=1)
+        on_line = _shares(on_track.sum(axis=0) - weights)
+        weights = fitted.weights(_supported(on_track[track] - weights) + LINE_SEGMENTS * on_line)
     return weights
 
 
+def _supported(members: Floats) -> Floats:
+    """Noise alone lends any law a member or two, which must not keep it alive."""
+    return members**2 / (members + CHANCE_MEMBERS)
+
+
+def _shares(members: Floats) -> Floats:
+    shares = _supported(members) + SHARE_BELIEF_SEGMENTS * _BELIEVED_SHARES
+    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+
+
 def _belief(line_rate: float) -> Prior:
-    shares = np.array([law.share for law in LAWS], float)
     mean = line_rate * np.array([(law.rate, law.size, 0.0) for law in LAWS])
     spread = line_rate * np.array([(0.6 * law.rate, 0.6 * law.size, 0.3 * law.rate) for law in LAWS])
-    return Prior(shares / shares.sum(), mean, spread[:, :, None] ** 2 * np.eye(3))
+    return Prior(_BELIEVED_SHARES, mean, spread[:, :, None] ** 2 * np.eye(3))
 
 
 def _invert(matrices: Floats) -> tuple[Floats, Floats]:

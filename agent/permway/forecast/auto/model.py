@@ -1,17 +1,18 @@
 """Fits `auto` to a line and forecasts with it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from permway.forecast.auto.blocks import Block, cut_blocks
-from permway.forecast.auto.doubt import Tally
+from permway.forecast.auto.doubt import Tally, jumps_at
 from permway.forecast.auto.evidence import Evidence, gather, join
 from permway.forecast.auto.laws import LAWS, Clock
 from permway.forecast.auto.line import Posterior, learn_prior, posterior, weights_by_track
 from permway.forecast.auto.noise import source_gains, unstated_variances
-from permway.forecast.auto.screening import USUAL_RATE_MM_PER_YEAR, Screened, rough_rates, screen
+from permway.forecast.auto.screening import USUAL_RATE_MM_PER_YEAR, Hazards, Screened, rough_rates, screen
 from permway.forecast.histories import Histories
 from permway.forecast.outlook import Outlook, bell_outlook
 from permway.samples import Floats, Ints
@@ -22,6 +23,8 @@ LEAST_RATE_MM_PER_YEAR = 0.05
 SHORTEST_SPAN_YEARS = 1.0
 SHORT_HISTORY_PASSES, SHORT_HISTORY_YEARS = 4, 0.25
 NEGLIGIBLE_WEIGHT = 1e-4
+# The bounds take the steps, the outliers and the line's priors as known, which they are not quite.
+BOUNDS_ALLOWANCE = 1.08
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Auto:
         sums = np.zeros((len(lead_years), 3, lead_years.shape[1]))
         np.add.at(sums, self.evidence.rows, np.stack([total, first, second], axis=1))
         mean, square = sums[:, 1] / sums[:, 0], sums[:, 2] / sums[:, 0]
-        return bell_outlook(mean, np.sqrt(np.maximum(square - mean**2, 0.0)), limit_mm)
+        return bell_outlook(mean, BOUNDS_ALLOWANCE * np.sqrt(np.maximum(square - mean**2, 0.0)), limit_mm)
 
     def _under(self, law: int, which: Ints, lead: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of these histories' forecasts, were this law the true one."""
@@ -87,13 +90,15 @@ def fit_auto(histories: Histories) -> Auto:
     line_rate = max(
         (rates @ known + 0.2 * USUAL_RATE_MM_PER_YEAR) / (known.sum() + 0.2), LEAST_RATE_MM_PER_YEAR
     )
-    span_years = max(float(np.median(-histories.years[histories.first])), SHORTEST_SPAN_YEARS)
+    span_years = max(float(np.median(histories.span_years)), SHORTEST_SPAN_YEARS)
+
+    hazards = _learn_hazards(cut_blocks(teachers, gains, variances), line_rate)
 
     tally, trusting, stepping = Tally(), [], []
-    apart_mm, gap_years = np.zeros((2, len(histories)))
+    apart_mm, gap_years, stepped = np.zeros((3, len(histories)))
     passes_since_fall = np.zeros(len(histories), int)
     for block in cut_blocks(histories, gains, variances):
-        screened = screen(block, line_rate)
+        screened = screen(block, line_rate, hazards)
         tally.add(block, screened)
         apart_mm[block.rows], gap_years[block.rows] = screened.outlier_mm[-1], block.gaps_years[-1]
         falls = screened.step_mm[::-1] < 0
@@ -107,7 +112,8 @@ def fit_auto(histories: Histories) -> Auto:
     prior = learn_prior(evidence.take(pupils), line_rate)
     fitted = posterior(evidence, prior)
     weights = weights_by_track(fitted, prior, pd.factorize(histories.segments["track"])[0][evidence.rows])
-    stepped = tally.chance_of_step(apart_mm, gap_years)
+    doubted = jumps_at(apart_mm, histories.sd_mm[histories.last])
+    stepped[apart_mm != 0] = tally.chance_of_step(doubted, gap_years[apart_mm != 0])
     is_second = np.arange(len(weights)) >= len(histories)
     weights *= np.where(is_second, stepped[evidence.rows], 1 - stepped[evidence.rows])[:, None]
 
@@ -115,6 +121,13 @@ def fit_auto(histories: Histories) -> Auto:
     after_fall = histories.time_s[histories.last - np.maximum(passes_since_fall - 1, 0)]
     maintained_s = np.where(passes_since_fall > 0, after_fall, np.nan)
     return Auto(evidence, fitted, weights, line_rate, maintained_s, _notes(histories, apart_mm, stepped))
+
+
+def _learn_hazards(blocks: Iterable[Block], line_rate: float) -> Hazards:
+    tally = Tally()
+    for block in blocks:
+        tally.add(block, screen(block, line_rate, Hazards()))
+    return tally.hazards()
 
 
 def _with_last_as_step(block: Block, screened: Screened) -> tuple[Block, Screened]:
@@ -128,9 +141,7 @@ def _with_last_as_step(block: Block, screened: Screened) -> tuple[Block, Screene
 
 
 def _notes(histories: Histories, apart_mm: Floats, stepped: Floats) -> list[str]:
-    short = (histories.counts < SHORT_HISTORY_PASSES) | (
-        -histories.years[histories.first] < SHORT_HISTORY_YEARS
-    )
+    short = (histories.counts < SHORT_HISTORY_PASSES) | (histories.span_years < SHORT_HISTORY_YEARS)
     lender = "a typical one" if short.all() else "borrowed from the line"
     notes = np.where(short, f"short history: the rate is mostly {lender}", "").tolist()
     for row in np.flatnonzero(apart_mm):

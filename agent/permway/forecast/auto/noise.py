@@ -3,9 +3,9 @@
 import numpy as np
 
 from permway.forecast.histories import Histories
+from permway.recording_car import RECORDING_CAR
 from permway.samples import Floats, Ints
 
-RECORDING_CAR = "recording_car"
 # The first of these that is present sets the scale of the others.
 REFERENCE_SOURCES = (RECORDING_CAR, "axle")
 # Believed until the passes say otherwise, with the weight of BELIEF_PASSES.

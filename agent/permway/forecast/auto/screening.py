@@ -13,18 +13,27 @@ from scipy import ndimage
 from permway.forecast.auto.blocks import Block
 from permway.samples import Bools, Floats
 
-OUTLIER_SHARE = 0.02
-FALLS_PER_YEAR, RISES_PER_YEAR = 0.5, 0.02
 USUAL_JUMP_MM = 0.5
 USUAL_RATE_MM_PER_YEAR, USUAL_RATE_SPREAD = 0.2, 0.5
 # Two passes on one day can still have a night's tamping between them.
 SHORTEST_GAP_YEARS = 0.003
+# How much of its own square the rate may wander in a year before that looks like a step.
+BEND_PER_YEAR = 0.2
 UNKNOWN_LEVEL_VARIANCE = 100.0
 # The weight of the line's noise against a segment's own.
 LINE_NOISE_PASSES = 30
 # Changes closer than this many passes are judged one after the other.
 REACH_PASSES = 12
 MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Hazards:
+    """How often each disturbance occurs. The defaults hold until a line shows its own."""
+
+    outlier_share: float = 0.02
+    falls_per_year: float = 0.5
+    rises_per_year: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def rough_rates(block: Block) -> tuple[Floats, Floats]:
     return known * np.maximum(median, 0.0) + (1 - known) * USUAL_RATE_MM_PER_YEAR, known
 
 
-def screen(block: Block, line_rate: float) -> Screened:
+def screen(block: Block, line_rate: float, hazards: Hazards) -> Screened:
     rate = (rough_rates(block)[0] + line_rate) / 2
     outliers = _plain_outliers(block, rate)
     steps, noise_factor = np.zeros_like(outliers), np.ones(len(rate))
@@ -63,7 +72,7 @@ def screen(block: Block, line_rate: float) -> Screened:
     for attempt in range(MOST_ROUNDS):
         part = block.columns(unsettled)
         current = Screened(outliers[:, unsettled], steps[:, unsettled], noise_factor[unsettled])
-        revised, changed = _revise(part, current, rate[unsettled])
+        revised, changed = _revise(part, current, rate[unsettled], hazards)
         outliers[:, unsettled], steps[:, unsettled] = revised.outlier_mm, revised.step_mm
         noise_factor[unsettled] = revised.noise_factor
         unsettled = unsettled[changed | (attempt == 0)]
@@ -84,7 +93,7 @@ def _jump_variance(size_mm: Floats) -> Floats:
     return (size_mm != 0) * np.maximum(size_mm**2, USUAL_JUMP_MM**2)
 
 
-def _revise(block: Block, current: Screened, rate: Floats) -> tuple[Screened, Bools]:
+def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> tuple[Screened, Bools]:
     sizes_now = np.stack([current.outlier_mm, current.step_mm])
     allowed, present = _jump_variance(sizes_now), sizes_now != 0
     score, precision = _smooth(block, block.variance * current.noise_factor + allowed[0], allowed[1], rate)
@@ -94,8 +103,8 @@ def _revise(block: Block, current: Screened, rate: Floats) -> tuple[Screened, Bo
     bare = precision / np.maximum(1 - allowed * precision, 1e-12)
     widening = _jump_variance(sizes) * bare
     log_odds = (sizes**2 * bare * widening / (1 + widening) - np.log1p(widening)) / 2
-    log_odds[0] += np.log(OUTLIER_SHARE)
-    per_year = np.where(sizes[1] < 0, FALLS_PER_YEAR, RISES_PER_YEAR)
+    log_odds[0] += np.log(hazards.outlier_share)
+    per_year = np.where(sizes[1] < 0, hazards.falls_per_year, hazards.rises_per_year)
     log_odds[1] += np.log(2 * per_year * np.maximum(block.gaps_years, SHORTEST_GAP_YEARS))
 
     gain = np.where(present, -log_odds, log_odds)
@@ -126,7 +135,7 @@ def _smooth(block: Block, noise: Floats, step_variance: Floats, rate: Floats) ->
     """
     gaps = block.gaps_years
     rate_variance = (0.1 + rate) ** 2
-    bend = rate_variance / 4
+    bend = BEND_PER_YEAR * rate_variance
     level, slope = block.sd_mm[0], rate
     p_ll, p_ls, p_ss = np.full_like(rate, UNKNOWN_LEVEL_VARIANCE), np.zeros_like(rate), rate_variance
     kept = []

@@ -1,0 +1,110 @@
+"""`permway recording-car`."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from permway.cli.reading import Flags, table_options, takes_table_options
+from permway.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from permway.recording_car.runs import RunOptions
+
+
+class By(StrEnum):
+    AUTO = "auto"
+    CURVATURE = "curvature"
+    LEVEL = "level"
+    NONE = "none"
+
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")]
+Track = Annotated[
+    str | None, typer.Option(help="The track's name, or the one to take from a file of several.")
+]
+Map = Annotated[
+    list[str] | None, typer.Option("--map", metavar="NAME=COLUMN", help="Read NAME from this column.")
+]
+AlreadyD1 = Annotated[
+    bool, typer.Option("--already-d1", help="The car's level and alignment need no filtering.")
+]
+SegmentM = Annotated[int, typer.Option(min=25, max=1000, help="The segment length, usually 100 or 200.")]
+SearchM = Annotated[int, typer.Option(min=1, max=1000, help="The largest offset in chainage to look for.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Import a recording car's runs, or compare with one.", no_args_is_help=True)
+    group.command("import")(import_)
+    group.command()(compare)
+    app.add_typer(group, name="recording-car")
+
+
+def _options(
+    track: str | None, date: datetime | None, pairs: list[str] | None, already_d1: bool, reading: Flags
+) -> "RunOptions":
+    require_extra("forecast", "pandas")
+    from permway.recording_car.runs import RunOptions
+
+    mapping = {}
+    for pair in pairs or []:
+        name, _, column = pair.partition("=")
+        if not column:
+            raise InputError(f"--map {pair}: expected NAME=COLUMN")
+        mapping[name.strip().lower()] = column.strip()
+    return RunOptions(track, date and date.replace(tzinfo=UTC), mapping, already_d1, table_options(reading))
+
+
+@takes_table_options
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Profiles by chainage.")],
+    out: Out,
+    track: Track = None,
+    date: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="If the file gives none.")
+    ] = None,
+    pairs: Map = None,
+    already_d1: AlreadyD1 = False,
+    segment_m: SegmentM = 100,
+    align_by: Annotated[By, typer.Option(help="What to cross-correlate.")] = By.AUTO,
+    search_m: SearchM = 100,
+    *,
+    reading: Flags,
+) -> None:
+    """Align runs, and write the segment table that `forecast` and `study condition` read."""
+    options = _options(track, date, pairs, already_d1, reading)
+    from permway.recording_car.importing import import_runs
+    from permway.recording_car.runs import read_runs
+
+    runs = [run for file in files for run in read_runs(file, options)]
+    by = None if align_by is By.NONE else align_by.value
+    typer.echo("\n".join(import_runs(runs, out, segment_m=segment_m, by=by, search_m=search_m)))
+
+
+@takes_table_options
+def compare(
+    onboard: Annotated[Path, typer.Argument(help="A replay's profile.parquet, or its output folder.")],
+    car: Annotated[Path, typer.Argument(help="The recording car's run. The reading options apply to it.")],
+    out: Out,
+    track: Track = None,
+    pairs: Map = None,
+    already_d1: AlreadyD1 = False,
+    segment_m: SegmentM = 100,
+    search_m: SearchM = 100,
+    *,
+    reading: Flags,
+) -> None:
+    """Error, correlation and gain of on-board level against a recording car's."""
+    options = _options(track, None, pairs, already_d1, reading)
+    from permway.recording_car.acceptance import compare_passes
+    from permway.recording_car.runs import RunOptions, read_run, read_runs
+
+    reference = read_run(car, options)
+    profile = onboard / "profile.parquet" if onboard.is_dir() else onboard
+    passes = read_runs(profile, RunOptions(track=track))
+    passes = [run for run in passes if run.track == reference.track] or passes
+    if len(tracks := sorted({run.track for run in passes})) > 1:
+        raise InputError(f"{profile}: has the tracks {', '.join(tracks)}; choose the car's with --track")
+    typer.echo("\n".join(compare_passes(passes, reference, out, segment_m=segment_m, search_m=search_m)))

@@ -1,0 +1,119 @@
+"""The forecast report's figures: the distance-by-date heat map and the segments' histories."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from permway.forecast.histories import Histories
+from permway.forecast.outlook import CURVE_SHARES, Fitted
+from permway.report.figures import COLOURS
+from permway.samples import SECONDS_PER_YEAR, Floats
+
+Figure = dict[str, Any]
+
+DATE_ROWS, MOST_DISTANCE_COLUMNS = 36, 600
+MOST_CHARTED_PASSES = 500
+# The limit lies at two thirds of the scale, where the colour turns from amber to red.
+_SCALE = [
+    [0, "#f2f7fb"],
+    [0.35, "#9ecae1"],
+    [0.55, "#fee08b"],
+    [0.666, "#f99d3e"],
+    [0.667, "#d7301f"],
+    [1, "#67000d"],
+]
+
+
+def day_texts(time_s: Floats) -> list[str | None]:
+    days = pd.to_datetime(np.asarray(time_s, float).round(), unit="s").to_numpy().astype("datetime64[D]")
+    return [None if text == "NaT" else text for text in np.datetime_as_string(days).tolist()]
+
+
+def forecast_curves(histories: Histories, model: Fitted, at_s: float) -> dict[str, Floats]:
+    """`time_s`, `sd_mm`, `low_mm` and `high_mm`, segments by points, from the latest pass to the date."""
+    lead_years = histories.lead_years(at_s)[:, None] * CURVE_SHARES
+    outlook = model.predict(lead_years, histories.segments["limit_mm"].to_numpy(float))
+    time_s = histories.time_s[histories.last, None] + lead_years * SECONDS_PER_YEAR
+    return {"time_s": time_s, "sd_mm": outlook.sd_mm, "low_mm": outlook.low_mm, "high_mm": outlook.high_mm}
+
+
+def heat_map(histories: Histories, curves: dict[str, Floats], track: str) -> Figure:
+    """A cell is a segment's median in a period, carried on until the next. Merged cells show the worst."""
+    segments = histories.segments
+    on_track = (segments["track"] == track).to_numpy()
+    rows, passes = np.flatnonzero(on_track), on_track[histories.segment]
+    row = np.r_[histories.segment[passes], np.repeat(rows, len(CURVE_SHARES))]
+    time_s = np.r_[histories.time_s[passes], curves["time_s"][rows].ravel()]
+    sd_mm = np.r_[histories.sd_mm[passes], curves["sd_mm"][rows].ravel()]
+    period_s = max(np.ptp(time_s), DATE_ROWS * 86_400.0) / (DATE_ROWS - 0.001)
+    period = ((time_s - time_s.min()) // period_s).astype(int)
+    shares = pd.Series(sd_mm / segments["limit_mm"].to_numpy()[row]).groupby([row, period]).median()
+    cells = shares.unstack().reindex(columns=range(period.max() + 1)).ffill(axis=1)
+
+    start_m, end_m = (segments[name].to_numpy()[rows] for name in ("start_m", "end_m"))
+    length_m = max(float(np.median(end_m - start_m)), 1.0)
+    width_m = length_m * np.ceil((np.ptp(start_m) / length_m + 1) / MOST_DISTANCE_COLUMNS)
+    column = ((start_m - start_m[0] + length_m / 2) // width_m).astype(int)
+    cells = cells.groupby(column).max().reindex(range(column.max() + 1))
+    latest = day_texts(histories.time_s[passes].max(keepdims=True))[0]
+    trace = {
+        "type": "heatmap",
+        "x": (start_m[0] + (cells.index.to_numpy() + 0.5) * width_m) / 1000,
+        "y": day_texts(time_s.min() + (cells.columns.to_numpy() + 0.5) * period_s),
+        "z": (100 * cells.to_numpy().T).round().tolist(),
+        "zmin": 0,
+        "zmax": 150,
+        "colorscale": _SCALE,
+        "colorbar": {"title": {"text": "% of limit"}},
+        "hovertemplate": "km %{x:.2f}, %{y}<br>%{z} % of the limit<extra></extra>",
+    }
+    today = {
+        "type": "line",
+        "xref": "paper",
+        "x0": 0,
+        "x1": 1,
+        "y0": latest,
+        "y1": latest,
+        "line": {"dash": "dash"},
+    }
+    layout = {"title": {"text": f"Track {track}"}, "xaxis": {"title": {"text": "Chainage, km"}}}
+    return {"data": [trace], "layout": layout | {"yaxis": {"type": "date"}, "shapes": [today]}}
+
+
+def history_chart(histories: Histories, curves: dict[str, Floats], rows: list[int]) -> Figure:
+    """One chart, with a menu of these segments."""
+    buttons = []
+    for row in rows:
+        place, passes = histories.segments.iloc[row], histories.passes_of(row)
+        measured, ahead = (
+            day_texts(histories.time_s[passes][-MOST_CHARTED_PASSES:]),
+            day_texts(curves["time_s"][row]),
+        )
+        curve = [curves[name][row].round(3).tolist() for name in ("low_mm", "high_mm", "sd_mm")]
+        points = {
+            "x": [ahead, ahead, ahead, measured, [measured[0], ahead[-1]]],
+            "y": [
+                *curve,
+                histories.sd_mm[passes][-MOST_CHARTED_PASSES:].round(3).tolist(),
+                [place.limit_mm] * 2,
+            ],
+        }
+        label = f"{place.track}, km {place.start_m / 1000:.3f}"
+        buttons.append({"label": label, "method": "restyle", "args": [points]})
+    edge = {"mode": "lines", "line": {"width": 0}}
+    styles: list[Figure] = [
+        {"name": "Lower bound", "showlegend": False, **edge},
+        {"name": "95 % bounds", "fill": "tonexty", "fillcolor": "rgba(0,114,178,0.2)", **edge},
+        {"name": "Forecast", "mode": "lines", "line": {"color": COLOURS[0]}},
+        {"name": "Passes", "mode": "markers", "marker": {"color": COLOURS[7], "size": 5}},
+        {"name": "Limit", "mode": "lines", "line": {"color": COLOURS[1], "dash": "dash"}},
+    ]
+    shown = buttons[0]["args"][0]
+    data = [
+        {"type": "scatter", "x": x, "y": y, **style}
+        for x, y, style in zip(shown["x"], shown["y"], styles, strict=True)
+    ]
+    menu = {"buttons": buttons, "x": 0, "xanchor": "left", "y": 1.02, "yanchor": "bottom"}
+    y_axis = {"title": {"text": "Level SD, mm"}, "rangemode": "tozero"}
+    return {"data": data, "layout": {"updatemenus": [menu], "xaxis": {"type": "date"}, "yaxis": y_axis}}

@@ -1,0 +1,114 @@
+"""Reads passes from tables, replay output and stored state, and tamping records from a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from permway.condition.history import stored_passes
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.recording_car.rows import epoch_s, refuse_rows
+from permway.records import UNMAPPED_TRACK
+from permway.store import Store
+from permway.store.database import FILE_NAME
+from permway.tables import read_table
+
+# No track is this rough: such a value is a code for "missing", or is not in millimetres.
+LARGEST_SD_MM = 50.0
+_OPTIONAL_TEXTS = ("source", "status", "placement", "estimate")
+_OPTIONAL_NUMBERS = ("end_m", "sd_error_mm", "sd_limit_mm")
+
+
+def read_passes(
+    paths: Sequence[Path], options: TextOptions, *, tonnage: bool = False, estimates: bool = False
+) -> tuple[pd.DataFrame, Counter[str]]:
+    """The usable passes, as `histories.from_frame` takes them, and how many rows were left out and why."""
+    frames, skipped = [], Counter[str]()
+    for path in paths:
+        if path.name == FILE_NAME or (path / FILE_NAME).is_file():
+            if tonnage:
+                raise InputError(f"{path}: stored state has no tonnage; forecast it over time")
+            frames.append(_read_state(path if path.is_dir() else path.parent))
+            continue
+        if path.is_dir() and not (path / "segments.csv").is_file():
+            raise InputError(f"{path}: the folder holds neither segments.csv nor stored state ({FILE_NAME})")
+        table = path / "segments.csv" if path.is_dir() else path
+        frames.append(_read_table(table, options, skipped, tonnage, estimates))
+    passes = pd.concat(frames, ignore_index=True)
+    where = ", ".join(map(str, paths))
+    if passes.empty:
+        causes = "; ".join(f"{count} {why}" for why, count in skipped.items()) or "no segment is stored"
+        raise InputError(f"{where}: no pass to forecast from: {causes}")
+    if "end_m" in passes:
+        ends_m = passes.groupby(["track", "start_m"], observed=True)["end_m"].agg(["min", "max"])
+        for (track, start_m), near_m, far_m in ends_m[ends_m["max"] - ends_m["min"] > 1].itertuples():
+            raise InputError(
+                f"{where}: the segment at {start_m:g} m of track {track} ends at both {near_m:g} and "
+                f"{far_m:g} m; use one segment length"
+            )
+    return passes, skipped
+
+
+def _read_table(
+    path: Path, options: TextOptions, skipped: Counter[str], tonnage: bool, estimates: bool
+) -> pd.DataFrame:
+    needed = ["start_m", "sd_mm", *(["tonnage_mgt"] if tonnage else [])]
+    rows = read_table(
+        path,
+        texts=["track", *_OPTIONAL_TEXTS],
+        numbers=[*needed, *_OPTIONAL_NUMBERS],
+        dates=["date"],
+        optional=[*_OPTIONAL_TEXTS, *_OPTIONAL_NUMBERS],
+        aliases={"time": "date", "tonnage": "tonnage_mgt", "mgt": "tonnage_mgt"},
+        options=options,
+    )
+
+    def says(column: str, *starts: str) -> "pd.Series | bool":
+        return column in rows and rows[column].str.lower().str.startswith(starts)
+
+    reasons = {
+        "rows not measured": rows["sd_mm"].isna() | says("status", "not measured"),
+        "rows without a route": (rows["track"] == UNMAPPED_TRACK) | says("placement", "unmapped"),
+        "rows whose track is ambiguous": says("placement", "ambiguous"),
+        "rows marked as estimates (see --include-estimates)": not estimates
+        and says("estimate", "true", "1", "yes"),
+    }
+    usable = pd.Series(True, rows.index)
+    for why, marked in reasons.items():
+        skipped += Counter({why: int((usable & marked).sum())})
+        usable &= ~(usable & marked)
+    rows = rows if usable.all() else rows[usable]
+    refuse_rows(path, rows["track"] == "", "track is empty")
+    for column in ("date", *needed):
+        refuse_rows(path, rows[column].isna(), f"{column} is empty")
+    for column in (name for name in ("sd_mm", "sd_error_mm", "sd_limit_mm") if name in rows):
+        impossible = (rows[column] < 0) | (rows[column] > LARGEST_SD_MM)
+        refuse_rows(path, impossible, f"{column} must be from 0 to {LARGEST_SD_MM:g} mm, or empty")
+    passes = rows.filter(["track", *needed, *_OPTIONAL_NUMBERS]).assign(time_s=epoch_s(rows["date"]))
+    if "source" in rows:
+        passes["source"] = rows["source"].str.lower().str.replace("[ -]", "_", regex=True)
+    return passes
+
+
+def _read_state(folder: Path) -> pd.DataFrame:
+    with Store(folder, read_only=True) as store:
+        rows = [
+            (track, start_m, each.time_s, each.sd_mm, each.sd_error_mm, each.source)
+            for track, start_m, passes in stored_passes(store)
+            for each in passes
+        ]
+    columns = ["track", "start_m", "time_s", "sd_mm", "sd_error_mm", "source"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def read_tamping(path: Path, options: TextOptions | None = None) -> pd.DataFrame:
+    """Records of `track, start_m, end_m, date`, with the date also as `time_s`."""
+    rows = read_table(path, texts=["track"], numbers=["start_m", "end_m"], dates=["date"], options=options)
+    refuse_rows(path, rows["track"] == "", "track is empty")
+    for column in ("start_m", "end_m", "date"):
+        refuse_rows(path, rows[column].isna(), f"{column} is empty")
+    start_m, end_m = np.sort(rows[["start_m", "end_m"]].to_numpy(), axis=1).T
+    return rows[["track", "date"]].assign(start_m=start_m, end_m=end_m, time_s=epoch_s(rows["date"]))

@@ -1,0 +1,32 @@
+"""The models by name, with the settings that a user can give them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from permway.forecast.auto.model import fit_auto
+from permway.forecast.histories import Histories
+from permway.forecast.kalman import PAPER_STEP_DAYS, fit_kalman, fit_paper_kalman
+from permway.forecast.kriging import fit_kriging
+from permway.forecast.linear import fit_linear
+from permway.forecast.markov import DEFAULT_BOUNDS_MM, DEFAULT_STEP_DAYS, fit_markov
+from permway.forecast.outlook import Fitted
+
+Fitter = Callable[[Histories], Fitted]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSettings:
+    markov_bounds_mm: tuple[float, ...] = DEFAULT_BOUNDS_MM
+    markov_step_days: float = DEFAULT_STEP_DAYS
+    kalman_step_days: float = PAPER_STEP_DAYS
+
+    def fitters(self) -> dict[str, Fitter]:
+        return {
+            "auto": fit_auto,
+            "linear": fit_linear,
+            "markov": partial(fit_markov, bounds_mm=self.markov_bounds_mm, step_days=self.markov_step_days),
+            "kriging": fit_kriging,
+            "kalman": fit_kalman,
+            "kalman-paper": partial(fit_paper_kalman, step_days=self.kalman_step_days),
+        }

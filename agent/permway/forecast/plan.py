@@ -1,0 +1,110 @@
+"""A whole forecast, from the user's files to everything that is written out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from permway.config.limits import Limits
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.forecast import planning
+from permway.forecast.backtest import backtest
+from permway.forecast.histories import Histories, from_frame
+from permway.forecast.inputs import read_passes, read_tamping
+from permway.forecast.models import ModelSettings
+from permway.forecast.outlook import HORIZON_YEARS, Fitted
+from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
+
+ASSUMED_LINE_SPEED_KMH = 160.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """`limit_mm` overrules a table's own limits; `limits` at `line_speed_kmh` fill in where it has none."""
+
+    at_s: float
+    model: str = "auto"
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    limit_mm: float | None = None
+    line_speed_kmh: float | None = None
+    limits: Limits = field(default_factory=Limits)
+    over_tonnage: bool = False
+    mgt_per_year: float | None = None
+    tamping: Path | None = None
+    include_estimates: bool = False
+    least_probability: float = 0.1
+    join_m: float = 0.0
+    backtest: bool = True
+    reading: TextOptions = field(default_factory=TextOptions)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    request: Request
+    histories: Histories
+    model: Fitted
+    forecasts: pd.DataFrame
+    listed: pd.DataFrame
+    sites: pd.DataFrame
+    ranking: pd.DataFrame | None
+    notes: list[str]
+
+
+def make_plan(paths: Sequence[Path], request: Request) -> Plan:
+    fitters = request.settings.fitters()
+    if request.model not in fitters:
+        raise InputError(f"--model {request.model}: choose from {', '.join(fitters)}")
+    histories, notes = _histories(paths, request)
+    histories = _with_limits(histories, request, notes)
+    if request.tamping is not None:
+        records = read_tamping(request.tamping, request.reading)
+        histories = planning.since_tamping(histories, records[records["time_s"] <= request.at_s])
+        if histories.segments["tamped_s"].isna().all():
+            notes.append(f"No record in {request.tamping.name} covers a segment before the forecast date.")
+    model = fitters[request.model](histories)
+    forecasts = planning.forecast_table(histories, model, request.at_s)
+    listed = planning.maintenance_list(forecasts, request.least_probability, request.join_m)
+    for reason, count in forecasts["note"][forecasts["low_mm"].isna()].value_counts().items():
+        notes.append(f"{count} segments have {reason}.")
+    ranking = None
+    if request.backtest:
+        ranking = backtest(histories, fitters, request.at_s - histories.time_s.max())
+    return Plan(request, histories, model, forecasts, listed, planning.work_sites(listed), ranking, notes)
+
+
+def _histories(paths: Sequence[Path], request: Request) -> tuple[Histories, list[str]]:
+    where = ", ".join(map(str, paths))
+    passes, skipped = read_passes(
+        paths, request.reading, tonnage=request.over_tonnage, estimates=request.include_estimates
+    )
+    later = passes["time_s"] >= request.at_s + SECONDS_PER_DAY
+    if later.all():
+        raise InputError(f"{where}: every pass is later than the date given with --at")
+    if request.at_s - passes["time_s"].max() > HORIZON_YEARS * SECONDS_PER_YEAR:
+        raise InputError(f"{where}: --at is more than {HORIZON_YEARS:g} years after the latest pass")
+    passes = passes[~later] if later.any() else passes
+    try:
+        histories = from_frame(passes, over_tonnage=request.over_tonnage, mgt_per_year=request.mgt_per_year)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    skipped["passes after the forecast date"] = int(later.sum())
+    skipped["repeated rows"] = len(passes) - len(histories.time_s)
+    return histories, [f"Left out {count} {why}." for why, count in skipped.items() if count]
+
+
+def _with_limits(histories: Histories, request: Request, notes: list[str]) -> Histories:
+    if request.limit_mm is not None:
+        cleared = replace(histories, segments=histories.segments.assign(limit_mm=request.limit_mm))
+        return planning.with_extents(cleared, request.limit_mm)
+    speed_kmh = request.line_speed_kmh or ASSUMED_LINE_SPEED_KMH
+    levels_mm = request.limits.for_speed(speed_kmh).level_sd_mm
+    if not levels_mm:
+        raise InputError(f"the configuration has no level_sd_mm at {speed_kmh:g} km/h; give --limit-mm")
+    if request.line_speed_kmh is None and histories.segments["limit_mm"].isna().any():
+        notes.append(
+            f"The limit of {levels_mm[0]:g} mm rests on an assumed line speed of {speed_kmh:g} km/h; "
+            "give --line-speed-kmh or --limit-mm."
+        )
+    return planning.with_extents(histories, levels_mm[0])

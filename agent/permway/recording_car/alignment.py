@@ -1,0 +1,161 @@
+"""Moves a run onto another's chainage, by cross-correlation in windows, so that the offset may drift."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import ndimage, signal
+
+from permway.errors import InputError
+from permway.measurement import CELL_M
+from permway.recording_car.runs import Run
+from permway.samples import Floats, Ints
+
+Basis = Literal["auto", "curvature", "level"]
+
+DEFAULT_SEARCH_M = 100.0
+STEP_CELLS = 400
+# What a metre of change in the offset between neighbouring windows costs, in correlation.
+DRIFT_COST_PER_M = 0.03
+CURVATURE_SMOOTHING_M = 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Method:
+    """`least_share` of the windows must reach `least_correlation`. Later rounds search `refine_m`."""
+
+    window_cells: int
+    least_correlation: float
+    least_share: float
+    refine_m: float
+
+
+# Curvature says nothing along a straight, so a single window with a transition may have to do.
+_METHODS = {"level": _Method(800, 0.6, 0.25, 3.0), "curvature": _Method(2400, 0.8, 0.0, 10.0)}
+
+
+class NoMatchError(InputError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Alignment:
+    """At each matched `chainage_m` of the base, how much too high the run's chainage read."""
+
+    run: Run
+    basis: str
+    chainage_m: Floats
+    offset_m: Floats
+    correlation: Floats
+
+    def offset_at(self, chainage_m: Floats) -> Floats:
+        return np.asarray(np.interp(chainage_m, self.chainage_m, self.offset_m))
+
+
+def align(run: Run, base: Run, by: Basis = "auto", search_m: float = DEFAULT_SEARCH_M) -> Alignment:
+    """`auto` starts from curvature, which tamping does not change, and refines by level, which is sharper."""
+    found = None
+    bases = [name for name in ("curvature", "level") if by in ("auto", name) and _channels(run, base, name)]
+    for basis in bases:
+        near_m = _METHODS["curvature"].refine_m
+        refined = found and _match(run, base, basis, near_m, found)
+        if better := refined or _match(run, base, basis, search_m, None):
+            # Once the drift is taken out, the windows are no longer smeared by it.
+            for _ in range(2):
+                better = _match(run, base, basis, _METHODS[basis].refine_m, better) or better
+            found = better
+    if found is None:
+        cause = (
+            f"their {' and '.join(bases)} match nowhere within {search_m:g} m; check the track, the sides, "
+            "the sign and --search-m"
+            if bases
+            else f"they share no {'level or curvature' if by == 'auto' else by} channel"
+        )
+        raise NoMatchError(f"{run.name}: cannot be aligned with {base.name}: {cause}")
+    return found
+
+
+def _channels(run: Run, base: Run, basis: str) -> list[str]:
+    names = ["curvature"] if basis == "curvature" else ["d1_left_mm", "d1_right_mm", "d1_mm"]
+    return [name for name in names if name in run.channels and name in base.channels]
+
+
+def _match(run: Run, base: Run, basis: str, search_m: float, start: Alignment | None) -> Alignment | None:
+    method, reach = _METHODS[basis], max(round(search_m / CELL_M), 2)
+    centres_m, scores = _scores(start.run if start else run, base, basis, reach)
+    if not len(scores):
+        return None
+    path, windows = _best_path(scores), np.arange(len(scores))
+    left, peak, right = (scores[windows, np.clip(path + side, 0, 2 * reach)] for side in (-1, 0, 1))
+    good = (peak >= method.least_correlation) & (path > 0) & (path < 2 * reach)
+    if good.sum() < max(method.least_share * len(good), 1):
+        return None
+    within = np.clip((right - left) / (2 * np.maximum(2 * peak - left - right, 1e-9)), -1, 1)
+    chainage_m, offset_m = centres_m[good], ((path - reach + within) * CELL_M)[good]
+    if start:
+        offset_m = offset_m + start.offset_at(chainage_m + offset_m)
+    # Beyond the outer windows the drift is taken to go on for half a window.
+    drift = np.gradient(offset_m, chainage_m)[[0, -1]] if len(offset_m) > 1 else np.zeros(2)
+    beyond_m = method.window_cells * CELL_M * np.array([-0.5, 0.5])
+    ends = [0, len(offset_m)]
+    chainage_m = np.insert(chainage_m, ends, chainage_m[[0, -1]] + beyond_m)
+    offset_m = np.insert(offset_m, ends, offset_m[[0, -1]] + drift * beyond_m)
+    if np.any(np.diff(chainage_m + offset_m) <= 0):
+        return None
+    moved = run.placed_at(run.chainage_m - np.interp(run.chainage_m, chainage_m + offset_m, offset_m))
+    return Alignment(moved, basis, chainage_m, offset_m, np.pad(peak[good], 1, constant_values=np.nan))
+
+
+def _scores(run: Run, base: Run, basis: str, reach: int) -> tuple[Floats, Floats]:
+    """The centre of each window of the base that the run covers, and its correlation at each lag."""
+    count, names = len(base.chainage_m), _channels(run, base, basis)
+    fixed = np.stack([_feature(base.channels[name], basis) for name in names])
+    sliding = np.stack(
+        [_feature(run.cells(name, base.first_cell - reach, count + 2 * reach), basis) for name in names]
+    )
+    width = min(_METHODS[basis].window_cells, count)
+    centres_m, scores = [], []
+    for first in np.linspace(0, count - width, int(np.ceil((count - width) / STEP_CELLS)) + 1).astype(int):
+        own, other = fixed[:, first : first + width], sliding[:, first : first + width + 2 * reach]
+        has_own, has_other = np.isfinite(own), np.isfinite(other)
+        own, other = np.nan_to_num(own), np.nan_to_num(other)
+        shared = _slide(has_other.astype(float), has_own.astype(float)) >= max(width, STEP_CELLS) / 2
+        if shared.any():
+            energies = np.stack(
+                [_slide(other**2, has_own.astype(float)), _slide(has_other.astype(float), own**2)]
+            )
+            # A stretch that is almost flat would match anything.
+            energies = np.maximum(energies, 1e-3 * energies.max() + 1e-24)
+            scores.append(shared * _slide(other, own) / np.sqrt(energies.prod(axis=0)))
+            # A drifting offset is measured where the signal is, which need not be the window's middle.
+            weights = (own**2 * has_other[:, reach:-reach]).sum(axis=0) + 1e-30
+            centres_m.append(
+                (base.first_cell + first + np.average(np.arange(width), weights=weights)) * CELL_M
+            )
+    apart = np.diff(np.maximum.accumulate(centres_m or [0.0]), prepend=-np.inf)[: len(scores)] > 10.0
+    return np.array(centres_m)[apart], np.array(scores)[apart]
+
+
+def _feature(values: Floats, basis: str) -> Floats:
+    """Steady curvature matches at any offset. Its changes do not."""
+    if basis == "level":
+        return values
+    return np.gradient(ndimage.gaussian_filter1d(values, CURVATURE_SMOOTHING_M / CELL_M, mode="nearest"))
+
+
+def _slide(longer: Floats, shorter: Floats) -> Floats:
+    return np.asarray(signal.fftconvolve(longer, shorter[:, ::-1], "valid", axes=1).sum(axis=0))
+
+
+def _best_path(scores: Floats) -> Ints:
+    """The lag of each window that gives the most correlation in all, less the cost of drifting."""
+    cost = DRIFT_COST_PER_M * CELL_M * np.arange(scores.shape[1])
+    totals = scores.copy()
+    for window in range(1, len(scores)):
+        from_below = np.maximum.accumulate(totals[window - 1] + cost) - cost
+        from_above = np.maximum.accumulate((totals[window - 1] - cost)[::-1])[::-1] + cost
+        totals[window] += np.maximum(from_below, from_above)
+    path = [totals[-1].argmax()]
+    for earlier in totals[-2::-1]:
+        path.append((earlier - np.abs(cost - cost[path[-1]])).argmax())
+    return np.array(path[::-1])

@@ -1,0 +1,96 @@
+"""How well an on-board pass agrees with a recording car's run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import signal
+
+from permway.errors import InputError
+from permway.measurement import CELL_M
+from permway.recording_car.alignment import DEFAULT_SEARCH_M, Alignment, NoMatchError, align
+from permway.recording_car.indices import segment_table
+from permway.recording_car.runs import Run
+from permway.samples import Floats
+
+LEVELS = ("d1_left_mm", "d1_right_mm", "d1_mm")
+# What two recording cars may differ by at the 95th percentile, after EN 13848-2.
+REPRODUCIBILITY_MM = 0.8
+SHORTEST_OVERLAP_M = 100.0
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """`gain` is the slope of the on-board level against the car's."""
+
+    length_m: float
+    rms_error_mm: float
+    p95_error_mm: float
+    correlation: float
+    gain: float
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """`run` is the on-board pass on the car's chainage, or as recorded if `alignment` failed."""
+
+    run: Run
+    alignment: Alignment | None
+    channels: dict[str, Agreement]
+    segments: pd.DataFrame
+
+
+def agreement(measured_mm: Floats, reference_mm: Floats) -> Agreement | None:
+    """Over the cells that both measured; None if those are too few, or one of them is flat."""
+    both = np.isfinite(measured_mm) & np.isfinite(reference_mm)
+    measured, reference = measured_mm[both], reference_mm[both]
+    if both.sum() * CELL_M < SHORTEST_OVERLAP_M or min(measured.std(), reference.std()) < 1e-9:
+        return None
+    (own, shared), (_, other) = np.cov(measured, reference)
+    return Agreement(
+        length_m=len(measured) * CELL_M,
+        rms_error_mm=float(np.sqrt(np.mean((measured - reference) ** 2))),
+        p95_error_mm=float(np.percentile(np.abs(measured - reference), 95)),
+        correlation=float(shared / np.sqrt(own * other)),
+        gain=float(shared / other),
+    )
+
+
+def compare(onboard: Run, car: Run, segment_m: int = 100, search_m: float = DEFAULT_SEARCH_M) -> Comparison:
+    try:
+        alignment = align(onboard, car, "level", search_m)
+    except NoMatchError:
+        alignment = None
+    run = alignment.run if alignment else onboard
+    channels = {
+        name: found
+        for name in LEVELS
+        if name in run.channels and name in car.channels and (found := agreement(*paired(run, car, name)))
+    }
+    if not channels:
+        spans = " and ".join(f"{r.chainage_m[0]:.0f} to {r.chainage_m[-1]:.0f} m" for r in (onboard, car))
+        raise InputError(
+            f"{onboard.name} and {car.name} share less than {SHORTEST_OVERLAP_M:g} m of measured, varying "
+            f"level: they cover {spans}"
+        )
+    keys, figures = ["start_m", "end_m"], ["sd_mm", "peak_mm"]
+    ours, theirs = (segment_table(each, segment_m)[keys + figures].dropna() for each in (run, car))
+    return Comparison(
+        run, alignment, channels, ours.merge(theirs.set_index(keys).add_prefix("car_"), on=keys)
+    )
+
+
+def paired(run: Run, car: Run, channel: str) -> tuple[Floats, Floats]:
+    """Both runs' values on the car's cells."""
+    reference = car.channels[channel]
+    return run.cells(channel, car.first_cell, len(reference)), reference
+
+
+def gain_by_wavelength(measured_mm: Floats, reference_mm: Floats) -> tuple[Floats, Floats]:
+    """Wavelengths within D1, in metres, and the gain at each."""
+    both = np.isfinite(measured_mm) & np.isfinite(reference_mm)
+    measured, reference = np.where(both, measured_mm, 0.0), np.where(both, reference_mm, 0.0)
+    welch = {"fs": 1 / CELL_M, "nperseg": round(SHORTEST_OVERLAP_M / CELL_M)}
+    per_m, shared = signal.csd(reference, measured, **welch)
+    inside = (per_m >= 1 / 25) & (per_m <= 1 / 3)
+    return 1 / per_m[inside], np.abs(shared[inside]) / signal.welch(reference, **welch)[1][inside]

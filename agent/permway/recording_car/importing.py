@@ -1,0 +1,64 @@
+"""Imports runs: aligns those of each track, and writes their segment table, offsets and profiles."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from permway.errors import InputError
+from permway.recording_car.alignment import Basis, NoMatchError, align
+from permway.recording_car.indices import segment_table
+from permway.recording_car.runs import Run
+from permway.tables.writing import write_csv
+
+OFFSET_COLUMNS = ("run", "track", "basis", "chainage_m", "offset_m", "correlation")
+
+
+def import_runs(
+    runs: Sequence[Run], folder: Path, *, segment_m: int, by: Basis | None, search_m: float
+) -> list[str]:
+    """Returns what to tell the user. The earliest run of a track gives the chainage; `by=None` keeps each run's own."""
+    for run in runs:
+        if run.date is None:
+            raise InputError(f"{run.name}: no date in a 'date' column or in the file's name; give --date")
+    placed: list[Run] = []
+    offsets: list[tuple[object, ...]] = []
+    lines = []
+    for run in sorted(runs, key=lambda run: pd.Timestamp(run.date)):
+        earlier = [each for each in placed if each.track == run.track and _overlap(each, run, search_m)]
+        told = "chainage as recorded"
+        # The latest run is the most alike, and is itself on the chainage of the first.
+        for base in reversed(earlier if by else []):
+            try:
+                found = align(run, base, by or "auto", search_m)
+            except NoMatchError as error:
+                told = f"NOT ALIGNED, so its chainage stays as recorded ({error})"
+                continue
+            points = zip(
+                found.chainage_m.round(2), found.offset_m.round(3), found.correlation.round(3), strict=True
+            )
+            offsets += [(run.name, run.track, found.basis, *point) for point in points]
+            told = f"aligned by {found.basis}, offset {found.offset_m.min():+.2f} to {found.offset_m.max():+.2f} m"
+            run = found.run
+            break
+        placed.append(run)
+        span = f"{run.chainage_m[0]:.0f} to {run.chainage_m[-1]:.0f} m"
+        filtering = "; filtered to D1 (if it was already, give --already-d1)" if run.filtered else ""
+        lines.append(f"{run.name}: track {run.track}, {run.date:%Y-%m-%d}, {span}, {told}{filtering}")
+
+    segments = pd.concat([segment_table(run, segment_m) for run in placed])
+    segments = segments.round(dict.fromkeys(segments.select_dtypes("number"), 4))
+    profiles = [
+        pd.DataFrame({"track": run.track, "chainage_m": run.chainage_m, "date": run.date, **run.channels})
+        for run in placed
+    ]
+    folder.mkdir(parents=True, exist_ok=True)
+    write_csv(folder / "segments.csv", segments.columns, segments.itertuples(index=False))
+    write_csv(folder / "offsets.csv", OFFSET_COLUMNS, offsets)
+    pd.concat(profiles).to_parquet(folder / "aligned.parquet", index=False)
+    return [*lines, f"{segments['sd_mm'].notna().sum()} measured segments: {folder / 'segments.csv'}"]
+
+
+def _overlap(one: Run, other: Run, slack_m: float) -> bool:
+    (start_m, end_m), (other_start_m, other_end_m) = one.chainage_m[[0, -1]], other.chainage_m[[0, -1]]
+    return bool(start_m < other_end_m + slack_m and other_start_m < end_m + slack_m)

@@ -1,0 +1,85 @@
+"""A run's segment table: standard deviations, peaks, the FRA length index and the J coefficient."""
+
+import numpy as np
+import pandas as pd
+
+from permway.measurement import CELL_M
+from permway.recording_car import RECORDING_CAR
+from permway.recording_car.runs import Run
+from permway.records import Status
+from permway.samples import Floats
+
+LEAST_COVERAGE = 0.9
+# Nominal. The forecast adds whatever further scatter the runs show.
+SD_ERROR_MM = 0.02
+_RAILS = ("left", "right")
+# Channel: the columns of its standard deviation and of its FRA index.
+_COLUMNS = {
+    **{f"d1_{rail}_mm": (f"sd_{rail}_mm", f"fra_level_{rail}") for rail in _RAILS},
+    "d1_mm": ("mean_level_sd_mm", "fra_level"),
+    **{f"alignment_{rail}_mm": (f"alignment_sd_{rail}_mm", f"fra_alignment_{rail}") for rail in _RAILS},
+    "alignment_mm": ("alignment_sd_mm", "fra_alignment"),
+    "gauge_mm": ("gauge_sd_mm", "fra_gauge"),
+    "cross_level_mm": ("cross_level_sd_mm", "fra_cross_level"),
+    "twist_mm": ("twist_sd_mm", None),
+}
+
+
+def fra_index(values_mm: Floats, spacing_m: float = CELL_M) -> Floats:
+    """By how many millionths the traced curve is longer than the track, along the last axis."""
+    slopes = np.diff(values_mm) / 1000 / spacing_m
+    return np.asarray(np.nanmean(np.hypot(1, slopes) - 1, axis=-1) * 1e6)
+
+
+def j_coefficient(
+    level_sd_mm: Floats, alignment_sd_mm: Floats, twist_sd_mm: Floats, gauge_sd_mm: Floats
+) -> Floats:
+    return (level_sd_mm + alignment_sd_mm + twist_sd_mm + 0.5 * gauge_sd_mm) / 3.5
+
+
+def segment_table(run: Run, segment_m: int = 100) -> pd.DataFrame:
+    """The columns of a replay's segments.csv, then the indices that the run's channels allow."""
+    width = round(segment_m / CELL_M)
+    numbers = np.arange(run.first_cell // width, (run.first_cell + len(run.chainage_m) - 1) // width + 1)
+    figures, peaks = pd.DataFrame(index=range(len(numbers))), pd.DataFrame(index=range(len(numbers)))
+    for channel in (name for name in _COLUMNS if name in run.channels):
+        cells = run.cells(channel, numbers[0] * width, len(numbers) * width).reshape(-1, width)
+        rows = np.flatnonzero(np.isfinite(cells).mean(axis=1) >= LEAST_COVERAGE)
+        sd_column, fra_column = _COLUMNS[channel]
+        figures[sd_column] = pd.Series(np.nanstd(cells[rows], axis=1), rows)
+        if fra_column:
+            figures[fra_column] = pd.Series(fra_index(cells[rows]), rows)
+        if channel.startswith("d1"):
+            peaks[channel] = pd.Series(np.nanmax(np.abs(cells[rows]), axis=1), rows)
+
+    def by_rail(pattern: str, together: str) -> tuple[pd.DataFrame, pd.Series]:
+        return figures.reindex(columns=[pattern.format(rail) for rail in _RAILS]), figures.reindex(
+            columns=[together]
+        )[together]
+
+    level, mean_level = by_rail("sd_{}_mm", "mean_level_sd_mm")
+    alignment, mean_alignment = by_rail("alignment_sd_{}_mm", "alignment_sd_mm")
+    if "twist_sd_mm" in figures and "gauge_sd_mm" in figures:
+        vertical, lateral = (
+            level.mean(axis=1).fillna(mean_level),
+            alignment.mean(axis=1).fillna(mean_alignment),
+        )
+        figures["j_mm"] = j_coefficient(vertical, lateral, figures["twist_sd_mm"], figures["gauge_sd_mm"])
+    sd_mm = level.max(axis=1).fillna(mean_level)
+    status = np.full(len(numbers), Status.NO_DATA.value, object)
+    status[[0, -1]] = Status.PARTIAL.value
+    status[sd_mm.notna()] = Status.MEASURED.value
+    leading = {
+        "track": run.track,
+        "start_m": numbers * float(segment_m),
+        "end_m": (numbers + 1) * float(segment_m),
+        "time": pd.Timestamp(run.date),
+        "speed_kmh": np.nan,
+        "source": RECORDING_CAR,
+        "status": status,
+        **level,
+        "sd_mm": sd_mm,
+        "sd_error_mm": np.where(sd_mm.notna(), SD_ERROR_MM, np.nan),
+        "peak_mm": peaks.max(axis=1),
+    }
+    return pd.DataFrame(leading).join(figures.drop(columns=level.columns, errors="ignore"))

@@ -1,0 +1,216 @@
+"""Reads geometry profiles into runs on the 0.25 m grid of chainage."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import interpolate, ndimage, signal
+
+from permway.config.logs import TextOptions
+from permway.dsp.fir import centred_kernel
+from permway.errors import InputError
+from permway.geometry.bands import D1
+from permway.measurement import CELL_M
+from permway.recording_car.rows import refuse_rows
+from permway.samples import Floats, Ints
+from permway.tables import read_table
+
+LONGEST_RUN_M = 1_000_000.0
+# Coarser sampling cannot hold a 3 m wave. A longer step is a gap.
+LONGEST_STEP_M = 1.05
+SHORTEST_STRETCH_M = 25.0
+UNNAMED_TRACK = "main"
+
+# Columns that hold all wavelengths, and the channel that each becomes once it is filtered to D1.
+_UNFILTERED = {
+    "level_left_mm": "d1_left_mm",
+    "level_right_mm": "d1_right_mm",
+    "level_mm": "d1_mm",
+    "alignment_left_mm": "alignment_left_mm",
+    "alignment_right_mm": "alignment_right_mm",
+}
+CHANNELS = (*_UNFILTERED.values(), "alignment_mm", "gauge_mm", "cross_level_mm", "twist_mm", "curvature")
+_PLACES = ("chainage_m", "km", "metres")
+_NUMBERS = tuple(dict.fromkeys((*_PLACES, *CHANNELS, *_UNFILTERED)))
+_HEADINGS = {
+    "chainage_m": ("distance_m", "position_m"),
+    "km": ("里程",),
+    "metres": ("meters", "m"),
+    "level_left_mm": ("left_level_mm", "left_mm", "top_left_mm", "左高程", "左高低"),
+    "level_right_mm": ("right_level_mm", "right_mm", "top_right_mm", "右高程", "右高低"),
+    "cross_level_mm": ("cant_mm",),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    """`mapping` goes from our name of a column to the file's. `already_d1` stops all filtering."""
+
+    track: str | None = None
+    date: datetime | None = None
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    already_d1: bool = False
+    reading: TextOptions = field(default_factory=TextOptions)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One pass, by rising chainage from cell `first_cell`. NaN is not measured."""
+
+    name: str
+    track: str
+    date: datetime | None
+    first_cell: int
+    channels: Mapping[str, Floats]
+    filtered: bool = False
+
+    @property
+    def chainage_m(self) -> Floats:
+        return (self.first_cell + np.arange(len(next(iter(self.channels.values()))))) * CELL_M
+
+    def cells(self, channel: str, first_cell: int, count: int) -> Floats:
+        """Any range of cells, with NaN outside the run."""
+        values, index = self.channels[channel], first_cell - self.first_cell + np.arange(count)
+        return np.where((index >= 0) & (index < len(values)), values.take(index, mode="clip"), np.nan)
+
+    def placed_at(self, chainage_m: Floats) -> "Run":
+        """The same values, were their true chainage this."""
+        first_cell, channels = _on_grid(chainage_m, self.channels)
+        return replace(self, first_cell=first_cell, channels=channels)
+
+
+def read_run(path: Path, options: RunOptions) -> Run:
+    run, *others = read_runs(path, options)
+    if others:
+        raise InputError(
+            f"{path}: holds {len(others) + 1} passes, as the track changes or the chainage turns back; "
+            "give one pass a file, or choose a track with --track"
+        )
+    return run
+
+
+def read_runs(path: Path, options: RunOptions) -> list[Run]:
+    """Every pass in a recording car's file or a replay's profile."""
+    rows = _read_rows(path, options)
+    to_filter = {
+        raw: name for raw, name in _UNFILTERED.items() if raw in rows and (raw == name or name not in rows)
+    }
+    columns = {name: name for name in CHANNELS if name in rows} | {
+        name: raw for raw, name in to_filter.items()
+    }
+    runs = []
+    for track, on_track in rows.groupby("track", sort=False):
+        for which in _passes(on_track["chainage_m"].to_numpy()):
+            part = on_track.iloc[which]
+            if np.ptp(part["chainage_m"]) > LONGEST_RUN_M:
+                raise InputError(f"{path}: the chainage spans more than {LONGEST_RUN_M / 1000:g} km")
+            if (step_m := part["chainage_m"].diff().median()) > LONGEST_STEP_M:
+                raise InputError(f"{path}: samples are {step_m:g} m apart, but D1 needs one every metre")
+            values = {name: part[column].to_numpy() for name, column in columns.items()}
+            first_cell, channels = _on_grid(part["chainage_m"].to_numpy(), values)
+            filtering = [] if options.already_d1 else list(to_filter.values())
+            channels |= {name: _to_d1(channels[name]) for name in filtering}
+            if "d1_left_mm" in channels and "d1_right_mm" in channels:
+                channels.setdefault("d1_mm", (channels["d1_left_mm"] + channels["d1_right_mm"]) / 2)
+            date = options.date or _date_of(path, part)
+            runs.append(Run(path.name, str(track), date, first_cell, channels, bool(filtering)))
+    if not runs:
+        raise InputError(
+            f"{path}: no {SHORTEST_STRETCH_M:g} m of steadily rising or falling chainage; "
+            "if it is in kilometres, name the column 'km'"
+        )
+    return runs
+
+
+def _read_rows(path: Path, options: RunOptions) -> pd.DataFrame:
+    """Rows with `track`, `chainage_m` and whichever channels hold a value."""
+    names = (*_NUMBERS, "track", "date")
+    for name in options.mapping.keys() - set(names):
+        raise InputError(f"--map {name}: choose from {', '.join(names)}")
+    aliases = {heading: name for name, headings in _HEADINGS.items() for heading in headings}
+    aliases |= {heading: name for name, heading in options.mapping.items()}
+    optional = set(names) - options.mapping.keys()
+    rows = read_table(
+        path,
+        texts=["track"],
+        numbers=_NUMBERS,
+        dates=["date"],
+        optional=optional,
+        aliases=aliases,
+        options=options.reading,
+    )
+    advice = (
+        f"among {', '.join(rows.columns[:30])}; name them with --map NAME=COLUMN, "
+        "or give --encoding if these look garbled"
+    )
+    rows = rows.dropna(axis=1, how="all")
+    measured = [name for name in _NUMBERS if name in rows and name not in _PLACES]
+    if not measured:
+        raise InputError(f"{path}: no geometry, such as d1_left_mm or level_left_mm, {advice}")
+    if not any(name in rows for name in _PLACES):
+        raise InputError(f"{path}: no chainage_m, or km and metres, {advice}")
+    if "chainage_m" not in rows:
+        rows["chainage_m"] = 1000 * rows.get("km", 0.0) + rows.get("metres", 0.0)
+    refuse_rows(path, rows["chainage_m"].isna() & rows[measured].notna().any(axis=1), "the chainage is empty")
+    if "track" not in rows or rows["track"].nunique() == 1:
+        rows["track"] = options.track or (rows["track"].iloc[0] if "track" in rows else "") or UNNAMED_TRACK
+    elif options.track:
+        rows = rows[rows["track"] == options.track]
+        if rows.empty:
+            raise InputError(f"{path}: no row is on track {options.track}")
+    return rows.dropna(subset="chainage_m").drop_duplicates(["track", "chainage_m", *measured])
+
+
+def _date_of(path: Path, rows: pd.DataFrame) -> datetime | None:
+    if "date" in rows and rows["date"].notna().any():
+        date: datetime = rows["date"].min().to_pydatetime()
+        return date
+    for named in re.findall(r"(?<!\d)((?:19|20)\d\d)[-_]?(\d\d)[-_]?(\d\d)(?!\d)", path.stem):
+        if not pd.isna(found := pd.to_datetime("".join(named), format="%Y%m%d", errors="coerce")):
+            return datetime(found.year, found.month, found.day, tzinfo=UTC)
+    return None
+
+
+def _passes(chainage_m: Floats) -> Iterator[Ints]:
+    """The rows of each pass, by rising chainage. A slight step back is a correction, not a new pass."""
+    steps = np.diff(chainage_m, append=chainage_m[-1])
+    moving = np.flatnonzero(steps)
+    if not moving.size:
+        return
+    heading = ndimage.median_filter(np.sign(steps[moving]), 51, mode="reflect")
+    turns = (np.diff(heading, append=heading[-1]) != 0) | (steps[moving] * heading < -SHORTEST_STRETCH_M)
+    for rows in np.split(np.arange(len(chainage_m)), moving[turns] + 1):
+        if np.ptp(chainage_m[rows]) >= SHORTEST_STRETCH_M:
+            rising = rows if chainage_m[rows[-1]] > chainage_m[rows[0]] else rows[::-1]
+            yield rising[np.diff(np.maximum.accumulate(chainage_m[rising]), prepend=-np.inf) > 1e-6]
+
+
+def _on_grid(chainage_m: Floats, channels: Mapping[str, Floats]) -> tuple[int, dict[str, Floats]]:
+    """By splines, as straight lines between samples would shave the peaks of short waves."""
+    first_cell = int(np.ceil(chainage_m[0] / CELL_M - 1e-3))
+    grid_m = np.arange(first_cell, int(np.floor(chainage_m[-1] / CELL_M + 1e-3)) + 1) * CELL_M
+    gridded = {name: np.full(len(grid_m), np.nan) for name in channels}
+    for name, values in channels.items():
+        known = np.flatnonzero(np.isfinite(values))
+        for stretch in np.split(known, np.flatnonzero(np.diff(chainage_m[known]) > LONGEST_STEP_M) + 1):
+            if len(stretch) >= 4:
+                at_m = chainage_m[stretch]
+                inside = slice(*np.searchsorted(grid_m, [at_m[0] - 1e-3, at_m[-1] + 1e-3]))
+                gridded[name][inside] = interpolate.CubicSpline(at_m, values[stretch])(grid_m[inside])
+    return first_cell, gridded
+
+
+def _to_d1(values: Floats) -> Floats:
+    """Each unbroken stretch is mirrored through its ends, so that the filter need not lose 60 m there."""
+    taps = centred_kernel(D1.gain, 1 / CELL_M, D1.reach)
+    taps -= taps.mean()
+    filtered = np.full(len(values), np.nan)
+    for (stretch,) in ndimage.find_objects(ndimage.label(np.isfinite(values))[0]):
+        if len(values[stretch]) * CELL_M >= SHORTEST_STRETCH_M:
+            padded = np.pad(values[stretch], D1.reach, "reflect", reflect_type="odd")
+            filtered[stretch] = signal.oaconvolve(padded, taps, "valid")
+    return filtered
