@@ -15,6 +15,8 @@ WRONG_WAY_COST = 7.0
 _BEST_LOCK_SCORE = 8.0
 # Renewed track looks nothing like its reference either, so a run of misses counts only so far.
 _MOST_MISS_COST = 5.0
+# Place and scale in 100 m: a reference carries the corrections of the pass that made it.
+_REFERENCE_WAVER = (0.1, 3e-4)
 _LONGEST_STOP_IN_A_RUN_S = 1800.0
 _DOUBLE_TRACK_M = (2.5, 8.0)
 
@@ -66,7 +68,9 @@ class Follower:
             step.length_m, step.doubt_m * (step.doubt_m + 2 * last.doubt_m), decay, sigma_m**2
         )
         if step.duration_s > _LONGEST_STOP_IN_A_RUN_S:
-            prior = prior._replace(kk=prior.kk + SCALE_ERROR_BETWEEN_RUNS**2)
+            prior = prior.loosened(scale=SCALE_ERROR_BETWEEN_RUNS**2)
+        elif last.reference_error_m:
+            prior = prior.loosened(*(step.length_m / STEP_M * error**2 for error in _REFERENCE_WAVER))
         leading = step.sign or last.leading
         if last.path is None:
             turned_m = step.start_m if step.after_stop and not step.sign else last.turned_m
@@ -104,7 +108,9 @@ class Follower:
             innovation, variance = node.prior.surprise(sighting)
             if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
                 # Either the receiver jumped or the wheel slipped. If the offset lasts, it was the wheel.
-                node.prior = node.prior.loosened(0.0 if was_locked else innovation**2 / 2, innovation**2 / 2)
+                node.prior = node.prior.loosened(
+                    0.0 if was_locked else innovation**2 / 2, wander=innovation**2 / 2
+                )
         elif bearing := self._bearing(node, path, step):
             sighting = bearing.sighting
             node.contradicted |= bearing.score <= gyro.MISFIT_SCORE
@@ -135,7 +141,10 @@ class Follower:
     def _lock(self, node: Node, path: Path, step: Step, sighting: Sighting | None) -> float:
         reference = self._references and lock.window(self._references, step, path, node.belief)
         if not reference:
-            node.reference_error_m *= 0.9 if node.sighted else 1
+            if node.sighted:
+                # Past the end of the references, GNSS takes over again.
+                node.reference_error_m *= 0.9 if node.reference_error_m > 0.5 else 0
+            node.miss_cost = 0.0
             return 0.0
         # The reference has its own idea of the ground, which the first lock takes over.
         offset_variance = reference.error_m**2 if node.reference_error_m < reference.error_m / 2 else 0.0

@@ -15,8 +15,8 @@ from permway.samples import Floats
 # A turned or changed wheel alters the scale between runs.
 SCALE_ERROR_BETWEEN_RUNS = 0.03
 GNSS_WANDER_S = 60.0
-# Creep, and the stretch of maps and references: 0.2 m in 100 m.
-_PLACE_VARIANCE_PER_M = 0.2**2 / 100
+# Creep, and the stretch of maps and references: 0.1 m in 100 m.
+_PLACE_VARIANCE_PER_M = 0.1**2 / 100
 _SCALE_VARIANCE_PER_M = 1e-4**2 / 100
 
 
@@ -56,8 +56,10 @@ class Belief(NamedTuple):
             bb * decay**2 + gnss_variance * (1 - decay**2),
         )
 
-    def loosened(self, place_variance: float, wander_variance: float = 0.0) -> "Belief":
-        return self._replace(xx=self.xx + place_variance, bb=self.bb + wander_variance)
+    def loosened(self, place: float = 0.0, scale: float = 0.0, wander: float = 0.0) -> "Belief":
+        """With these variances added."""
+        x, k, b, xx, xk, xb, kk, kb, bb = self
+        return Belief(x, k, b, xx + place, xk, xb, kk + scale, kb, bb + wander)
 
     def reversed(self) -> "Belief":
         """At the start of a new path that leads back the other way."""
@@ -104,7 +106,7 @@ _SQUARE = np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])
 def smoothed(
     priors: Sequence[Belief], beliefs: Sequence[Belief], length_m: Floats, decay: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Place, scale and the variance of the place at the end of each step, given all steps (Rauch-Tung-Striebel)."""
+    """Place, scale and variance of the place at each step's end, given all steps (Rauch-Tung-Striebel)."""
     before, after = np.array(priors), np.array(beliefs)
     state, covariance, predicted = after[:, :3], after[:, _SQUARE], before[:, _SQUARE]
     carried = covariance[:-1].copy()

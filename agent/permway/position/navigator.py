@@ -27,7 +27,8 @@ _HINDSIGHT_STEPS = 4
 _BATCH_STEPS = 4
 # In a tunnel or in doubt they wait longer, for the far end.
 _MOST_WAITING_STEPS = 26
-_SETTLED_SCALE_ERROR = 0.003
+_SCALE_ERROR_TO_SETTLE = 0.0013
+_SCALE_ERROR_TO_KEEP = 0.003
 # The most by which the profile trails the motion.
 _PROFILE_LAG_M = 300.0
 _SCALE_VERSION = 1
@@ -118,8 +119,8 @@ class Navigator:
             is_clear = tracking.lost_m is None and len(tracking.accounts) == 1
         else:
             is_clear = (
-                all(node.sighted for node in best.nodes[-_HINDSIGHT_STEPS:])
-                and best.last.belief.kk < _SETTLED_SCALE_ERROR**2
+                all(node.sighted and not node.miss_cost for node in best.nodes[-_HINDSIGHT_STEPS:])
+                and best.last.belief.kk < _SCALE_ERROR_TO_SETTLE**2
                 and min(tracking.disputed(), default=math.inf) >= tracking.steps[-_HINDSIGHT_STEPS].start_m
             )
         if is_clear:
@@ -144,7 +145,7 @@ class Navigator:
         belief = best.last.belief
         if (
             best.last.sighted
-            and belief.kk < _SETTLED_SCALE_ERROR**2
+            and belief.kk < _SCALE_ERROR_TO_KEEP**2
             and abs(belief.scale - self._scale) > 0.001
         ):
             self._scale = belief.scale

@@ -18,9 +18,11 @@ from permway.samples import Floats
 
 # A larger correction of what is already settled starts a new pass.
 _LARGEST_CORRECTION_M = 30.0
-# Corrections fade in slowly, to keep kinks out of new references, but at once when locked to an old one.
-_FADE_M = 500.0
-_LOCKED_FADE_M = 20.0
+# Usual corrections come slowly, since a bend in a new reference misplaces later passes wherever tamping
+# has wiped out their lock. A locked pass is corrected at once.
+_FADE_M = 800.0
+_USUAL_CORRECTION_M = 5.0
+_LOCKED_FADE_M = 10.0
 _LEAST_SLOPE = 0.2
 # A train that seems to stand this little beyond the end of its track is at that end.
 _OVERSHOOT_M = 25.0
@@ -47,6 +49,7 @@ class Settler:
     def __init__(self) -> None:
         self._last: Leg | None = None
         self._last_spot: Spot | None = None
+        self._last_slope = 1.0
 
     def settle(
         self,
@@ -120,8 +123,10 @@ class Settler:
 
         joint_m = self._joint_m(path, float(path_m[0]))
         if joint_m is not None:
-            fade_m = _LOCKED_FADE_M if any(node.locked for node in nodes[:2]) else _FADE_M
-            correction_m = (joint_m - path_m[0]) * np.exp((distance_m[0] - distance_m) / fade_m)
+            is_locked = any(node.locked for node in nodes[:2])
+            slope = (path_m[1] - path_m[0]) / (distance_m[1] - distance_m[0])
+            bend = self._last_slope - slope if not is_locked and abs(self._last_slope - slope) < 0.01 else 0.0
+            correction_m = _fading(joint_m - path_m[0], bend, distance_m - distance_m[0], is_locked)
             path_m += correction_m
             path_m[0] = joint_m
             lock_error_m = np.hypot(lock_error_m, correction_m)
@@ -129,6 +134,7 @@ class Settler:
         path_m = np.maximum.accumulate(path_m - floor_m) + floor_m
         knots = _Knots(distance_m, path_m, np.hypot(lock_error_m, reference_error_m[padded]), lock_error_m)
         knots = _between(knots, steps[0].start_m, steps[count - 1].end_m)
+        self._last_slope = float(np.diff(knots.path_m[-2:])[0] / np.diff(knots.distance_m[-2:])[0])
         return _squeezed(knots, path, at_start=joint_m is None, at_end=ends)
 
     def _joint_m(self, path: Path, near_m: float) -> float | None:
@@ -174,6 +180,12 @@ class Settler:
             last.chainage_m[-1] - chainage_m
         ) < 1e-6
         return last.pass_number + (not joins)
+
+
+def _fading(offset_m: float, slope: float, travelled_m: Floats, is_locked: bool) -> Floats:
+    """A correction that starts with this offset and slope, and dies away like a critically damped spring."""
+    fade_m = _LOCKED_FADE_M + (0.0 if is_locked else _FADE_M / (1 + (offset_m / _USUAL_CORRECTION_M) ** 2))
+    return (offset_m + (slope + offset_m / fade_m) * travelled_m) * np.exp(-travelled_m / fade_m)
 
 
 def _between(knots: _Knots, start_m: float, end_m: float) -> _Knots:

@@ -10,8 +10,8 @@ from permway.records import Finding, Recovery
 _AGREEING_LOCKS = 3
 _AXLE_SENSORS = ("axle_left_z", "axle_right_z")
 _SWAPPED = (
-    "the left sensor follows the right rail of the reference: the axle-box sensors are swapped, or the vehicle "
-    "is running tail first (see position.runs_backwards)"
+    "the left sensor follows the right rail of the reference: the axle-box sensors are swapped, or the "
+    "vehicle is running tail first (see position.runs_backwards)"
 )
 
 
