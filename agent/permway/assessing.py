@@ -17,6 +17,7 @@ from permway.config.settings import Settings
 from permway.dsp.window import Columns, cut, join
 from permway.measurement import PROFILE_COLUMNS, Measurement, Peak
 from permway.memory import Draft, Memory
+from permway.position.legs import Leg
 from permway.position.locator import Locator
 from permway.position.route import Route
 from permway.records import (
@@ -54,7 +55,9 @@ class Assessor:
         self._speed = SpeedWatch()
         self._book = AlertBook(settings.vehicle_id, self._memory)
         self._trail: Columns = {"time_s": np.zeros(0), "distance_m": np.zeros(0)}
-        self._offset_s = 0.0
+        self._offset_s = self._settled_m = 0.0
+        self._has_route = route is not None
+        self._unplaced: list[Peak] = []
 
     def open_alerts(self) -> list[AlertEvent]:
         return list(self._book.open_alerts())
@@ -76,8 +79,7 @@ class Assessor:
         )
         legs = self._locator.push(motion, measurement.profile, measurement.halted)
         legs += self._locator.finish() if last else []
-        for peak in measurement.peaks:
-            results.alerts += self._judge_peak(peak)
+        self._judge_peaks(measurement.peaks, legs, results)
         self._enter([*measurement.equipment, *self._locator.take_equipment()], self._offset_s, results)
 
         parts = self._rows.push(measurement.profile, legs, last)
@@ -120,8 +122,22 @@ class Assessor:
             results.refusals["pass_already_counted"] += 1
         return state
 
-    def _judge_peak(self, peak: Peak) -> list[AlertEvent]:
-        place, facing = self._locator.place_at(peak.distance_m), self._locator.facing_at(peak.distance_m)
+    def _judge_peaks(self, peaks: list[Peak], legs: list[Leg], results: Results) -> None:
+        """At once, except before the first fix: nobody could find that defect, so it waits for its leg."""
+        for peak in peaks:
+            place = self._locator.place_at(peak.distance_m)
+            if self._has_route and place.lat is None and peak.distance_m > self._settled_m:
+                self._unplaced.append(peak)
+            else:
+                results.alerts += self._judge_peak(peak, place, self._locator.facing_at(peak.distance_m))
+        for leg in legs:
+            self._settled_m = leg.distance_m[-1]
+            while self._unplaced and self._unplaced[0].distance_m <= self._settled_m:
+                peak = self._unplaced.pop(0)
+                chainage_m = float(np.interp(peak.distance_m, leg.distance_m, leg.chainage_m))
+                results.alerts += self._judge_peak(peak, self._locator.place_on(leg, chainage_m), leg.facing)
+
+    def _judge_peak(self, peak: Peak, place: Place, facing: int) -> list[AlertEvent]:
         finding = judge_peak(peak, peak.time_s + self._offset_s, place, facing, self._settings.limits)
         if finding is None or (finding.kind == "clipping" and not self._book.seen_before(finding, place)):
             return []

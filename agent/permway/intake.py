@@ -129,7 +129,7 @@ class Intake:
         return features | {
             "lost_share": lost / expected,
             # A bridged sample is wrong by about the vibration's spread, which integrates to a velocity.
-            "lost_m2_per_s2": lost * np.minimum(lost, 4) * (features["spread"] * self._step_s) ** 2,
+            "lost_m2_per_s2": 1.5 * lost * np.minimum(lost, 4) * (features["spread"] * self._step_s) ** 2,
             "working": working,
         }
 

@@ -8,6 +8,9 @@ from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.pipeline import Pipeline
 from permway.records import EQUIPMENT_PREFIXES
+from permway.sources.route_file import parse_route
+from permway_sim.network import route_geojson
+from scipy.interpolate import CubicSpline
 
 from tests.support.journeys import blocks
 
@@ -65,3 +68,23 @@ def run(log, settings=None, route=None, memory=None, cuts=None, **options):
     return run_blocks(
         blocks(log, cuts, **{"block_s": 120.0, **options}), log.columns, settings, route, memory
     )
+
+
+def route_of(*tracks):
+    return parse_route(route_geojson(*tracks))
+
+
+def level_errors_mm(outcome, log, column="d1_left_mm", low_kmh=0, high_kmh=400):
+    """Against the truth where the axle really was, so position error is left aside. NaN if not measured."""
+    profile, truth = outcome.profile, log.line.truth
+    true_mm = CubicSpline(truth["chainage_m"], truth[column])(log.chainage_at(profile["time_s"]))
+    speed_kmh = profile["speed_mps"] * 3.6
+    return (profile[column] - true_mm)[(speed_kmh >= low_kmh) & (speed_kmh < high_kmh)]
+
+
+def p95(errors):
+    return np.nanpercentile(np.abs(errors), 95)
+
+
+def measured_share(values):
+    return np.isfinite(values).mean()

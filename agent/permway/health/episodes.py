@@ -27,6 +27,10 @@ class Episodes:
         self._to_clear = set(details)
         self._proven_steps = 0
 
+    def disown(self, kind: str) -> None:
+        """Leave it to others to clear what an earlier run reported of this kind."""
+        self._to_clear.remove(kind)
+
     @property
     def is_settled(self) -> bool:
         """Whether only a new fault could bring news."""

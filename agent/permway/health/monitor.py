@@ -46,14 +46,10 @@ class SensorMonitor:
         self._working: Floats = np.zeros((len(channels), 0), np.float32)
         self._ever_seen = np.zeros((len(channels), 1), bool)
         self._offset = np.zeros((len(channels), 1), bool)
-        # Noise on an axle box hides under its vibration, and is found by geometry.drift instead.
-        self._kinds = [
-            [kind for kind in FAULTS if kind != "sensor_noisy" or name not in AXLE_BOXES] for name in channels
-        ]
-        self._episodes = [
-            Episodes(name, {kind: FAULTS[kind] for kind in kinds}, _RECOVERY_FRAMES)
-            for name, kinds in zip(channels, self._kinds, strict=True)
-        ]
+        self._episodes = [Episodes(name, FAULTS, _RECOVERY_FRAMES) for name in channels]
+        for name in set(AXLE_BOXES) & set(channels):
+            # Only geometry.drift can show that an axle box is free of noise.
+            self._episodes[channels.index(name)].disown("sensor_noisy")
 
     def push(
         self, frames: Columns | None, working: Floats, flat_to_hz: Floats, last: bool, refusals: Counter[str]
@@ -106,12 +102,12 @@ class SensorMonitor:
         # At rest, a dead or stuck sensor looks like a good one.
         proving = ~refused & ~(np.abs(view["speed_mps"]) < 8)
         news = []
-        for row, (episodes, kinds) in enumerate(zip(self._episodes, self._kinds, strict=True)):
+        for row, episodes in enumerate(self._episodes):
             if episodes.is_settled and not refused[row].any():
                 continue
-            own = np.array([flags[kind][row] for kind in kinds])
+            own = np.array([flags[kind][row] for kind in FAULTS])
             refusals.update(
-                {f"{kind}_frames": int(count) for kind, count in zip(kinds, own.sum(axis=1), strict=True)}
+                {f"{kind}_frames": int(count) for kind, count in zip(FAULTS, own.sum(axis=1), strict=True)}
             )
             news += episodes.update(view["end_s"] - FRAME_S, own, proving[row])
         return news

@@ -8,6 +8,7 @@ from permway.samples import Bools, Floats, Ints
 _PROBES = 24  # samples of a frame that estimate its spread
 _SHARP_SIGMAS = 6.5  # Gaussian vibration reaches this once in 1e10 samples
 _CANDIDATE_SIGMAS = 5.0
+_HARD_BLOW_MPS2 = 150.0
 _SMALLEST_SPIKE_MPS2 = 1.0
 _SMALLEST_FLAT_TOP_MPS2 = 0.5
 _FULL_SCALE_SHARE = 0.995

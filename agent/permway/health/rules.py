@@ -5,7 +5,7 @@ Each rule looks only at the past. Those named in `LATE` know of a fault a second
 
 import numpy as np
 
-from permway.dsp.window import Columns, sliding_sum, widen
+from permway.dsp.window import Columns, last_true, sliding_sum, widen
 from permway.measurement import FRAME_SAMPLES, WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
 
@@ -34,6 +34,7 @@ _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 # Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
 _NOISY_DENSITY = {"bogie": 4e-3, "body": 5e-4}
 _JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
+_RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
 _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
 
 
@@ -86,7 +87,13 @@ class Rules:
             offset = np.abs(centred[row]).argmax(axis=1)
             jolt_mps2[row] = np.abs(centred[row, np.arange(len(offset)), offset])
             jolt_share[row] = offset / FRAME_SAMPLES
-        features = {"mean": mean, "rms": rms, "white": likeness < 0.6, "swamped": swamped}
+        features = {
+            "mean": mean,
+            "rising": frames @ _RISING,
+            "rms": rms,
+            "white": likeness < 0.6,
+            "swamped": swamped,
+        }
         return features | {"jolt_mps2": jolt_mps2, "jolt_share": jolt_share}
 
     def jolts(self, frames: Columns) -> Floats:
@@ -105,6 +112,8 @@ class Rules:
         gap = frames["lost_share"] > _MOST_LOST_SHARE
         constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
         spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
+        # A blow has a flat spectrum too.
+        struck = widen(frames["impact_mps2"].any(axis=0), 0, 4)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > _MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < _MOSTLY_GRAVITY_MPS2)
@@ -115,13 +124,19 @@ class Rules:
             "sensor_stuck": (constant & self._axle & (speed_mps > 2))
             | _lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
-            "sensor_noisy": widen(_lasts(frames["swamped"], 2), 0, 8),
+            "sensor_noisy": widen(_lasts(frames["swamped"] & ~struck, 2), 0, 8),
             "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -_MOSTLY_GRAVITY_MPS2), 2),
             "sensor_swapped": tilted,
             "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
         }
         unsound = np.logical_or.reduce([~frames["seen"], constant, *faults.values()])
-        return faults | {"sensor_bias_step": self._bias_steps(frames["mean"], widen(unsound, 1, 0))}
+        steps = self._bias_steps(frames, widen(unsound, 1, 0))
+        if steps.any():
+            # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
+            latest = np.take_along_axis(steps, last_true(steps != 0).clip(0), axis=1)
+            turned = (steps * _earlier(latest, 1) < 0) & widen(_earlier(np.abs(steps), 1) > 0, 0, 24)
+            faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
+        return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
     def _dead(self, frames: Columns, speed_mps: Floats) -> Bools:
         rms = frames["rms"]
@@ -133,14 +148,17 @@ class Rules:
             quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))
         return quiet
 
-    def _bias_steps(self, mean: Floats, unsound: Bools) -> Bools:
-        mean = mean.astype(np.float64)
+    def _bias_steps(self, frames: Columns, unsound: Bools) -> Floats:
+        """The sign of each step, for as long as it shows."""
+        mean = frames["mean"].astype(np.float64)
+        # Weights that rise over one frame and fall over the next keep the vibration out.
+        blended = mean - frames["rising"] + _earlier(frames["rising"], 1)
         # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
-        smooth = sliding_sum(sliding_sum(mean, 3), 3) / 16
+        smooth = sliding_sum(sliding_sum(blended, 3), 3) / 16
         step = np.where(widen(unsound, 0, 17), 0, smooth - _earlier(smooth, 8))
         large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
         if not large.any():
-            return large
+            return np.zeros(step.shape)
         # A body sways slowly by itself, so there a step must join two flat stretches.
         after, before = sliding_sum(mean, 4) / 5, _earlier(sliding_sum(mean, 11), 6) / 12
         scatter = (
@@ -154,7 +172,7 @@ class Rules:
             shared = (step[peers] * np.sign(step[row]) > 0.4 * np.abs(step[row])).any(axis=0)
             alone = ~shared & (~unsound[peers]).any(axis=0)
             large[row] &= alone | (self._vertical[row] & (np.abs(step[row]) > _VERTICAL_CURVE_MPS2))
-        return widen(large, 0, 4)
+        return np.where(large, np.sign(step), 0)
 
     def lateral_disagreement(self, frames: Columns) -> Bools:
         """Lateral channels whose steady value is far from that of every other."""

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from permway.measurement import FRAME_S
 from permway.samples import Floats
 
 FASTEST_MPS = 170.0
 _HARDEST_BRAKING_MPS2 = 3.5
 _SURPRISE_MPS2 = 1.5  # how quickly a train can depart from its recent acceleration
+_DRIFT_MPS2 = 0.6  # and how far it keeps departing while readings are missing or refused
 _LONGEST_SLIP_S = 5.0
 _LONGEST_HOLD_S = 3.0
 _UNSEEN_ACCELERATION_MPS2 = 0.3
@@ -50,6 +52,7 @@ class SpeedTracker:
     def __init__(self, traits: SpeedTraits) -> None:
         self._traits = traits
         self._rejected = 0
+        self._interval_s = 1.5  # the shortest seen between two updates
         self._belief = _NOTHING
         self._rival = _NOTHING  # what the rejected readings say, while they agree with each other
 
@@ -64,15 +67,17 @@ class SpeedTracker:
             if heard_s > due_s + (due_s - last_valid_s):
                 acceleration_mps2 = 0.0
             return Belief(heard_s, last_valid_s, last_mps, acceleration_mps2, due_s, since_s)
-        step_s = max(valid_s - last_valid_s, 1e-3)
-        open_s = max(min(step_s, 1.0), heard_s - last_heard_s)
+        step_s = max(valid_s - last_valid_s, heard_s - last_heard_s, 1e-3)
+        open_s = max(self._interval_s, heard_s - last_heard_s)
         change_mps = speed_mps - last_mps
         surprise_mps = min(abs(change_mps), abs(change_mps - acceleration_mps2 * open_s))
-        if surprise_mps > self._traits.tolerance_mps + slack * open_s:
+        allowed_mps = slack * self._interval_s + _DRIFT_MPS2 * (open_s - self._interval_s)
+        if surprise_mps > self._traits.tolerance_mps + allowed_mps:
             return None
+        self._interval_s = min(self._interval_s, max(step_s, FRAME_S))
         weight = min(step_s / self._traits.smoothing_s, 1.0)
         acceleration_mps2 += weight * (change_mps / step_s - acceleration_mps2)
-        due_s = max(heard_s, valid_s + 0.25) + min(step_s, _LONGEST_HOLD_S)
+        due_s = max(heard_s, valid_s + FRAME_S) + min(step_s, _LONGEST_HOLD_S)
         return Belief(heard_s, valid_s, speed_mps, acceleration_mps2, due_s, since_s)
 
     def _hear(self, heard_s: float, valid_s: float, speed_mps: float) -> Belief:

@@ -1,0 +1,14 @@
+"""Runs a simulated log through the pipeline, with the tests' own helper."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.support.running import level_errors_mm, measured_share, p95, route_of, run
+
+__all__ = ["level_errors_mm", "measure", "measured_share", "p95"]
+
+
+def measure(log, settings=None, mapped=False):
+    return run(log, settings, route_of(log.line) if mapped else None)

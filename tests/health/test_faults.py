@@ -1,0 +1,167 @@
+"""One journey, damaged in named ways. Each case asserts both the estimate and the health flag."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from permway.config.settings import Settings
+from permway.memory import Draft
+from permway.records import Status
+from permway_sim import faults
+from permway_sim.defects import Dip, Joint
+from permway_sim.journey import DEFAULT_START_S, simulate
+from permway_sim.sensors import Sensors
+from permway_sim.timetable import steady, wandering
+from permway_sim.track import make_track
+from permway_sim.vehicle import Vehicle
+
+from tests.support.running import level_errors_mm, measured_share, p95, route_of, run
+
+DESCRIBED = Settings(vehicle={"suspension": {}})
+RANGED = Settings(channels={"axle_left_z": {"range": 80}, "axle_right_z": {"range": 80}})
+FROM_S, TO_S = 30, 42
+DAMAGE = {
+    "sensor_clipped": lambda log, channel: faults.clipped(log, channel, FROM_S, TO_S, 20),
+    "sensor_stuck": lambda log, channel: faults.stuck(log, channel, FROM_S, TO_S),
+    "sensor_dead": lambda log, channel: faults.dead(log, channel, FROM_S, TO_S),
+    "sensor_noisy": lambda log, channel: faults.noisy(log, channel, FROM_S, TO_S, 6),
+    "sensor_spiking": lambda log, channel: faults.spiking(log, channel, FROM_S, TO_S),
+    "sensor_bias_step": lambda log, channel: faults.bias_step(log, channel, FROM_S, TO_S, 2.5),
+    "sensor_gap": lambda log, channel: faults.nans(log, channel, FROM_S, TO_S),
+    "sensor_upside_down": lambda log, channel: faults.upside_down(log, channel, FROM_S, TO_S),
+}
+
+
+@pytest.fixture(scope="module")
+def journey():
+    return simulate(make_track(3000, 41), wandering(0, 3000, 80, 110, 41), seed=41)
+
+
+def events(outcome, kind):
+    return [alert.event for alert in outcome.alerts if alert.finding.kind == kind]
+
+
+def away_from_fault(outcome, log):
+    chainage_m = outcome.profile["chainage_m"]
+    first_m, last_m = log.chainage_at(log.start_s + np.array([FROM_S, TO_S]))
+    return ((chainage_m > 50) & (chainage_m < first_m - 200)) | (
+        (chainage_m > last_m + 300) & (chainage_m < 2950)
+    )
+
+
+def test_a_sound_journey_raises_nothing(journey):
+    assert not run(journey, DESCRIBED).alerts
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_faulty_axle_box_is_named_and_the_others_carry_on(journey, kind):
+    outcome = run(DAMAGE[kind](journey, "axle_left_z"), DESCRIBED)
+    assert (kind, "axle_left_z") in outcome.faults
+    assert {subject for _, subject in outcome.faults} == {"axle_left_z"}
+    assert events(outcome, kind) == ["raised", "cleared"]
+    assert not outcome.track_findings
+    left_mm = level_errors_mm(outcome, journey)
+    assert p95(left_mm) < 0.08
+    assert np.nanmax(np.abs(left_mm)) < 1
+    assert measured_share(left_mm[away_from_fault(outcome, journey)]) == 1
+    right_mm = level_errors_mm(outcome, journey, "d1_right_mm")
+    assert measured_share(right_mm) > 0.98
+    assert p95(right_mm) < 0.15
+    assert "bogie" in {segment.source for segment in outcome.segments}
+
+
+@pytest.mark.parametrize("channel", ["bogie_z", "body_z", "body_y"])
+@pytest.mark.parametrize("kind", [kind for kind in DAMAGE if kind != "sensor_clipped"])
+def test_a_faulty_sprung_sensor_is_named_and_raises_no_track_alert(journey, kind, channel):
+    if (kind, channel) == ("sensor_upside_down", "body_y"):
+        kind, damaged = "sensor_swapped", faults.swapped(journey, "body_y", "body_z")
+    else:
+        damaged = DAMAGE[kind](journey, channel)
+    without_axles = {name: values for name, values in damaged.columns.items() if not name.startswith("axle")}
+    outcome = run(replace(damaged, columns=without_axles), DESCRIBED)
+    assert (kind, channel) in outcome.faults
+    assert not outcome.track_findings
+    assert p95(level_errors_mm(outcome, journey, "d1_mm")) < 0.5
+
+
+def test_missing_rows_are_a_gap_and_the_distance_is_bridged(journey):
+    outcome = run(faults.gap(journey, FROM_S, FROM_S + 5))
+    assert {kind for kind, _ in outcome.faults} == {"sensor_gap"}
+    assert Status.NO_DATA in {segment.status for segment in outcome.segments}
+    assert outcome.profile["chainage_m"][-1] == pytest.approx(3000, abs=15)
+    assert p95(level_errors_mm(outcome, journey)) < 0.06
+    assert not outcome.track_findings
+
+
+def test_a_break_of_a_year_costs_no_work_and_no_false_alert(journey):
+    time_s = journey.time_s + 3e7 * (journey.time_s > journey.start_s + 50)
+    outcome = run(replace(journey, time_s=time_s))
+    assert not outcome.track_findings
+    assert sum(segment.status == Status.MEASURED for segment in outcome.segments) >= 25
+
+
+def test_single_lost_samples_are_bridged_and_widen_the_error(journey):
+    left = journey.columns["axle_left_z"].copy()
+    left[5000::4000] = np.nan
+    left[7000] = np.inf
+    outcome = run(replace(journey, columns=journey.columns | {"axle_left_z": left}))
+    errors_mm = level_errors_mm(outcome, journey)
+    assert not outcome.alerts
+    assert measured_share(errors_mm) > 0.85
+    assert np.nanpercentile(np.abs(errors_mm / outcome.profile["d1_error_mm"]), 99) < 4
+
+
+def test_a_dead_odometer_is_replaced_by_gnss(journey):
+    outcome = run(faults.dead(journey, "speed", FROM_S, 60, noise=0))
+    assert outcome.faults == {("sensor_odometer", "speed")}
+    assert outcome.profile["chainage_m"][-1] == pytest.approx(3000, rel=0.02)
+    assert not outcome.track_findings
+
+
+def test_a_wheel_flat_is_the_wheels_fault_not_the_tracks():
+    log = simulate(make_track(1500, 42), steady(0, 1500, 90), Sensors(1000), Vehicle(wheel_flat_mps2=400))
+    outcome = run(log)
+    assert outcome.faults == {("wheel_flat", "axle_left_z")}
+    assert not outcome.track_findings
+    assert p95(level_errors_mm(outcome, log)) < 0.1
+
+
+def test_jointed_track_is_not_a_wheel_flat():
+    track = make_track(1500, 43, defects=[Joint(at_m, 120) for at_m in range(10, 1500, 18)])
+    log = simulate(track, steady(0, 1500, 100), Sensors(1000))
+    outcome = run(log)
+    assert not outcome.alerts
+    assert p95(level_errors_mm(outcome, log)) < 0.1
+
+
+def overloaded(track, channels, day=0):
+    log = simulate(
+        track, steady(0, 1200, 120), Sensors(1000, channels), start_s=DEFAULT_START_S + day * 86_400, seed=day
+    )
+    return faults.clipped(faults.clipped(log, "axle_left_z", limit=80), "axle_right_z", limit=80)
+
+
+def test_clipping_with_a_jolt_is_a_track_shock():
+    track = make_track(1200, 44, defects=[Dip(600, 28, length_m=4)])
+    outcome = run(overloaded(track, ("speed", "axle_left_z", "axle_right_z", "bogie_z")), RANGED)
+    (shock,) = outcome.findings("track_shock")
+    assert shock.place.chainage_m == pytest.approx(600, abs=5)
+    assert ("sensor_clipped", "axle_left_z") in outcome.faults
+
+
+def test_clipping_that_recurs_at_one_place_is_a_track_shock():
+    track, memory = make_track(1200, 45, defects=[Dip(600, 28, length_m=4)]), Draft()
+    channels = ("speed", "axle_left_z", "axle_right_z", "lat", "lon")
+    first, second = (run(overloaded(track, channels, day), RANGED, route_of(track), memory) for day in (0, 1))
+    assert not first.findings("track_shock")
+    (shock,) = second.findings("track_shock")
+    assert shock.place.chainage_m == pytest.approx(600, abs=15)
+
+
+@pytest.mark.parametrize("length_m", [3, 10, 20])
+def test_no_guard_silences_a_huge_dip_in_one_rail(length_m):
+    track = make_track(1200, 46, defects=[Dip(600, 35, "left", length_m)])
+    for speed_kmh in (30, 150):
+        outcome = run(simulate(track, steady(300, 900, speed_kmh)))
+        assert [dip.severity for dip in outcome.findings("level_d1_peak")] == ["immediate"]
+        assert not outcome.faults
