@@ -18,7 +18,7 @@ Trace = dict[str, Any]
 
 _BLUE, _GREEN, _PURPLE, _INK = COLOURS[0], COLOURS[2], "#7b52ab", "#1c2530"
 _SEVERITY_COLOURS = dict(zip(SEVERITIES, ("#d9a400", "#e8630a", "#c4001a"), strict=True))
-_GAP_PX, _TOP_PX, _BOTTOM_PX = 38, 62, 48
+_GAP_PX, _TOP_PX, _BOTTOM_PX = 38, 62, 56
 _HEADROOM = 1.15
 
 
@@ -47,9 +47,7 @@ def strip_chart(
         *_ride_panels(ride[:, 0] / 1000, ride[:, 1:], settings),
         *_speed_panel(segments),
     ]
-    figure = _stack(panels, "Chainage, km", strip.low_m / 1000, max(strip.high_m, strip.low_m + 1) / 1000)
-    figure["layout"]["xaxis"]["hoverformat"] = ".3f"
-    return figure
+    return _stack(panels, "Chainage, km", strip.low_m / 1000, max(strip.high_m, strip.low_m + 1) / 1000)
 
 
 def timed_ride_chart(sections: Sequence[RideSection], start_s: float, settings: Settings) -> dict[str, Any]:
@@ -153,26 +151,26 @@ def _level_panels(
                 trace
                 | {"fill": "toself", "fillcolor": fill, "hoveron": "points", "showlegend": len(drawn) > 1}
             )
+            panel.traces += _alert_marks(alerts, f"level_{band}_peak", name, envelopes[column])
         for severity, values_mm in zip(SEVERITIES, limits_mm.T, strict=True):
             if (values_mm < top).any():
                 colour = _SEVERITY_COLOURS[severity]
                 panel.traces.append(_limit(severity, colour, segments.steps(values_mm)))
                 panel.traces.append(_limit(severity, colour, segments.steps(-values_mm), listed=False))
-        panel.traces += _alert_marks(alerts, f"level_{band}_peak", [name for name, _ in drawn.values()])
         panels.append(panel)
     return panels
 
 
-def _alert_marks(alerts: Sequence[Sighting], kind: str, rails: list[str]) -> list[Trace]:
+def _alert_marks(alerts: Sequence[Sighting], kind: str, rail: str, envelope: Envelope) -> list[Trace]:
     found = [
         (finding, finding.place)
         for sighting in alerts
         if sighting.is_open and (finding := sighting.event.finding).kind == kind and finding.place
-        if (finding.rail if finding.rail in ("left", "right") else "mean") in rails
+        if (finding.rail or "mean") == rail or (finding.rail == "both" and rail != "mean")
     ]
     marks = {
         "x": [place.chainage_m / 1000 for _, place in found],
-        "y": [finding.value for finding, _ in found],
+        "y": [abs(finding.value or 0.0) * envelope.sign_at(place.chainage_m) for finding, place in found],
         "text": [f"{kind_name(kind)}: {finding.severity}" for finding, _ in found],
         "mode": "markers",
         "marker": {
@@ -265,6 +263,8 @@ def _stack(panels: Sequence[_Panel], x_title: str, low: float, high: float) -> d
             "zeroline": False,
             "showline": True,
             "ticks": "outside",
+            "tickformat": ",.3~f",
+            "spikedash": "solid",
             "showspikes": True,
             "spikemode": "across",
             "spikethickness": 1,

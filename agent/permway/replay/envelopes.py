@@ -15,6 +15,7 @@ from permway.samples import Floats
 # In all strips together. 65 km keep every row, and 2,000 km a step of 8 m.
 _STEPS = 2**18
 _COLUMNS = ("chainage_m", "d1_left_mm", "d1_right_mm", "d1_mm", "d2_left_mm", "d2_right_mm")
+_PEAK_REACH_M = 15.0
 _MM_PER_COUNT = 0.01
 _UNKNOWN = np.iinfo(np.int16).min
 
@@ -32,6 +33,12 @@ class Envelope:
     @property
     def peak_mm(self) -> float:
         return float(max(np.nanmax(self._high), -np.nanmin(self._low)))
+
+    def sign_at(self, chainage_m: float) -> int:
+        """Of the largest value near a place. An alert gives only a magnitude."""
+        step, reach = int((chainage_m - self._start_m) / self._step_m), int(_PEAK_REACH_M / self._step_m) + 1
+        near = slice(max(step - reach, 0), max(step + reach + 1, 0))
+        return 1 if np.nanmax(self._high[near], initial=0) > np.nanmax(-self._low[near], initial=0) else -1
 
     def packed(self) -> dict[str, Any]:
         """As the page's script expects it in a trace's `envelope`."""

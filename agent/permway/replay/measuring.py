@@ -17,7 +17,7 @@ from permway.replay import scratch
 from permway.samples import Block
 from permway.sources.logs import open_log
 
-_BLOCKS_AHEAD = 3
+_BLOCKS_AHEAD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,7 @@ class Ending:
 
     failure: str | None = None
     dated: bool = True
+    span_s: tuple[float, float] = (0.0, 0.0)
     channels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -60,11 +61,13 @@ def measure(task: Task) -> Measured:
     try:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
+        end_s = log.start_s
         with closing(_read_ahead(log.blocks())) as blocks:
             for block in blocks:
                 yield Step(measurer.feed(block), log.fraction_read)
+                end_s = block.until_s + (block.utc_offset_s or 0.0)
         yield Step(measurer.finish(), 1.0)
-        yield Ending(dated=log.dated, channels=sorted(log.channels), notes=list(log.notes))
+        yield Ending(None, log.dated, (log.start_s, end_s), sorted(log.channels), list(log.notes))
     except InputError as error:
         named = any(path.name in str(error) for path in task.paths)
         yield Ending(failure=str(error) if named else f"{task.name}: {error}")

@@ -18,7 +18,7 @@ def plan_tasks(logs: Sequence[Path], out: Path, config: Config) -> list[Task]:
     for log in logs:
         if log.resolve() in ours:
             raise InputError(f"{log}: the results would overwrite this log; choose another --out")
-    journeys = [paths for paths in find_journeys(logs, config.log) if not _is_output(paths[0])]
+    journeys = [paths for paths in find_journeys(logs, config.log) if paths[0].resolve() not in ours]
     if not journeys:
         raise InputError(f"{', '.join(map(str, logs))}: no logs found")
     # Workers get no more of the configuration than decides results: it also holds passwords.
@@ -32,12 +32,6 @@ def plan_tasks(logs: Sequence[Path], out: Path, config: Config) -> list[Task]:
         size_bytes = sum(size for _, size, _ in stamps)
         tasks.append(Task(number, chain.hexdigest()[:20], paths, size_bytes, config.log, settings))
     return tasks
-
-
-def _is_output(path: Path) -> bool:
-    """The folder of logs may hold the results of an earlier replay."""
-    finished = path.name in output.FILES and (path.parent / output.REPORT).exists()
-    return finished or output.WORK_FOLDER in path.parts
 
 
 def _stamps(paths: Sequence[Path | None]) -> list[tuple[str, int, int]]:

@@ -1,19 +1,25 @@
 """The CSV files: a record's fields under their names in the file."""
 
+import csv
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from math import isfinite
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from permway.tables.writing import CsvWriter
+import numpy as np
+
+from permway.tables.writing import safe_text
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME_COLUMNS = {"time_s": "time", "last_maintenance_s": "last_maintenance", "limit_date_s": "limit_date"}
-_DECIMALS = {"lat": 7, "lon": 7, "speed_kmh": 1, "position_error_m": 2, "start_m": 2, "end_m": 2}
+# By the last word of the name, which is the unit.
+_DECIMALS = {"lat": 7, "lon": 7, "m": 3, "mps2": 5, "kmh": 1}
 
 
 def utc_text(time_s: float) -> str:
@@ -22,34 +28,40 @@ def utc_text(time_s: float) -> str:
 
 
 class RecordFile:
-    """A row for each record of one dataclass, followed by any `extra` columns."""
+    """A row for each record of one dataclass, followed by any `extra` columns.
 
-    def __init__(self, writer: CsvWriter, names: Sequence[str]) -> None:
-        self._writer = writer
-        self._values: Callable[[Any], tuple[Any, ...]] = attrgetter(*names)
-        self._decimals = [_DECIMALS.get(name, 4) for name in names]
-        self._times = [index for index, name in enumerate(names) if name in _TIME_COLUMNS]
+    Cells are prepared a column at a time: one by one, they would cost a tenth of a replay.
+    """
+
+    def __init__(self, stream: TextIO, record: type, extra: Sequence[str]) -> None:
+        self._names = [field.name for field in fields(record)]
+        self._writer = csv.writer(stream)
+        self._writer.writerow([*(_TIME_COLUMNS.get(name, name) for name in self._names), *extra])
 
     @classmethod
     @contextmanager
     def open(cls, path: Path, record: type, extra: Sequence[str] = ()) -> Iterator["RecordFile"]:
-        names = [field.name for field in fields(record)]
-        with CsvWriter.open(path, [*(_TIME_COLUMNS.get(name, name) for name in names), *extra]) as writer:
-            yield cls(writer, names)
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            yield cls(stream, record, extra)
 
-    def write(self, records: Iterable[Any], *extra: object, dated: bool = True) -> None:
+    def write(self, records: Sequence[Any], *extra: int, dated: bool = True) -> None:
         """Undated times stay plain seconds, which nobody can take for a date."""
-        self._writer.write(self._row(record, dated) + list(extra) for record in records)
+        if records:
+            columns = [_cells(name, list(map(attrgetter(name), records)), dated) for name in self._names]
+            self._writer.writerows(zip(*columns, *map(repeat, extra), strict=False))
 
-    def _row(self, record: Any, dated: bool) -> list[object]:
-        row: list[Any] = [
-            round(float(value), decimals) if isinstance(value, float) else value
-            for value, decimals in zip(self._values(record), self._decimals, strict=True)
-        ]
-        for index in self._times if dated else ():
-            if row[index] is not None:
-                row[index] = utc_text(row[index])
-        return row
+
+def _cells(name: str, values: list[Any], dated: bool) -> list[Any]:
+    kinds = set(map(type, values))
+    if dated and name in _TIME_COLUMNS:
+        return [None if value is None else utc_text(value) for value in values]
+    if any(issubclass(kind, str) for kind in kinds):
+        safe = {text: text and safe_text(text) for text in set(values)}
+        return [safe[text] for text in values]
+    if any(issubclass(kind, float | np.floating) for kind in kinds):
+        form = f".{_DECIMALS.get(name.rpartition('_')[2], 4)}f"
+        return [None if value is None or not isfinite(value) else format(value, form) for value in values]
+    return values
 
 
 def join_lines(parts: Sequence[Path], path: Path, *, headed: bool) -> None:

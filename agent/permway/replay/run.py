@@ -172,6 +172,7 @@ class _Run:
             for item in items:
                 if isinstance(item, Ending):
                     journey.dated, journey.channels, journey.notes = item.dated, item.channels, item.notes
+                    journey.start_s, journey.end_s = item.span_s
                     break
                 results = assessor.assess(item.measurements)
                 draft.apply(results.changes)

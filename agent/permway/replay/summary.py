@@ -11,6 +11,7 @@ _KIND_NAMES = {
     "level_d1_sd": "Rough level (SD)",
     "level_forecast": "Level limit forecast",
     "twist_estimate": "Twist (estimate)",
+    "alignment_estimate": "Alignment (estimate)",
     "ride_y_qst": "Ride: steady lateral",
     "ride_y_max": "Ride: lateral peak",
     "ride_y_rms": "Ride: lateral rms",
@@ -30,6 +31,11 @@ def reason(status: Status) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quantity(value: float, unit: str) -> str:
+    decimals = 2 if abs(value) < 10 else 1 if abs(value) < 100 else 0
+    return f"{value:.{decimals}f} {unit}"
 
 
 def duration_text(duration_s: float) -> str:
@@ -130,7 +136,7 @@ def _alerts(digest: Digest) -> list[str]:
         finding = sighting.event.finding
         line = f"  {finding.severity:<13}{finding.kind}" + (f" {finding.subject}" if finding.subject else "")
         if finding.value is not None:
-            line += f" {finding.value:.3g} {finding.unit}"
+            line += f" {quantity(finding.value, finding.unit)}"
         if finding.place is not None:
             line += f" at {finding.place.track} km {finding.place.chainage_m / 1000:.3f}"
         lines.append(line)

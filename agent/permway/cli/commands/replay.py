@@ -1,5 +1,7 @@
 """`permway replay`: recorded logs through the pipeline, into files and a report."""
 
+import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,11 +42,15 @@ def replay(
     reading: Flags,
 ) -> None:
     """Run recorded logs through the pipeline and write results and a report."""
+    # Arrow's own allocator holds on to 50 MB more, and is no faster here.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from permway.config.file import Config, load_config
     from permway.replay import run
     from permway.replay.output import REPORT
     from permway.replay.summary import counted, summary_lines
 
+    # Modules live to the end, so the collector need not walk them again and again.
+    gc.freeze()
     if publish and config is None:
         raise InputError("--publish needs --config, for the vehicle_id and the broker")
     loaded = load_config(config) if config else Config()
