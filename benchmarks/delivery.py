@@ -1,5 +1,6 @@
 """Nothing committed is lost: the long form of tests/onboard/test_delivery.py. It needs Mosquitto.
 
+It also counts the mobile data used. Name ordeals as arguments to run only those.
 A kill is not a power cut: it leaves the operating system's cache, and the storage device, intact.
 """
 
@@ -13,8 +14,47 @@ from tempfile import TemporaryDirectory
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import permway.onboard.agent
+import permway.uplink.link
+from permway.config.file import load_config
+from permway.onboard.service import run_until_signalled
+from permway.onboard.supervision import log_as_json
+from permway_sim.defects import Dip
+from permway_sim.files import write_log, write_route
+from permway_sim.journey import simulate
+from permway_sim.timetable import Move, Timetable
+from permway_sim.track import make_track
+
 from tests.support import delivery
-from tests.support.mosquitto import Mosquitto
+from tests.support.agent import AgentProcess, replaying, write_config
+from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.proxy import Proxy
+
+DATA_KM, DATA_KMH, DATA_SPEEDUP = 20, 100, 50
+
+
+def data(broker, folder, protocol):
+    """MQTT bytes both ways. Timers are shortened as much as the log is sped up."""
+    track = make_track(DATA_KM * 1000, seed=31, defects=[Dip(5000, 12), Dip(15_000, 12)])
+    log = simulate(track, Timetable(0, [Move(track.end_m, DATA_KMH)], wait_s=None))
+    sources = replaying(write_log(log, folder / "log.parquet"), DATA_SPEEDUP)
+    route = write_route(folder / "route.geojson", track)
+    with Proxy(broker.port) as proxy:
+        config = write_config(folder, proxy.port, sources, {"protocol": protocol}, route=route)
+        with AgentProcess(config, command=_run_hurried) as agent:
+            wait_until(lambda: agent.logged(delivery.ENDED))
+            agent.stop()
+    return {"MB per 1,000 km": round(proxy.carried_bytes / DATA_KM / 1000, 1), "at km/h": DATA_KMH}
+
+
+def _run_hurried(path):
+    config = load_config(path)
+    timers = {name: getattr(config.mqtt, name) / DATA_SPEEDUP for name in ("batch_s", "status_s")}
+    permway.onboard.agent.TICK_S /= DATA_SPEEDUP
+    permway.uplink.link.STATUS_POLL_S /= DATA_SPEEDUP
+    log_as_json("info")
+    run_until_signalled(config.model_copy(update={"mqtt": config.mqtt.model_copy(update=timers)}))
+
 
 ORDEALS = {
     "kills": (delivery.kills, {"count": 200, "journeys": 10}),
@@ -24,6 +64,8 @@ ORDEALS = {
     "acl-5": (delivery.acl_refusal, {"protocol": "5"}),
     "acl-3.1.1": (delivery.acl_refusal, {"protocol": "3.1.1"}),
     "backlog": (delivery.backlog, {"hours": 72}),
+    "data": (data, {"protocol": "5"}),
+    "data-3.1.1": (data, {"protocol": "3.1.1"}),
 }
 
 

@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import closing, suppress
 
 import numpy as np
+from permway.cli.commands.run import run
 from permway.records import AlertEvent, Finding, Place, ProfileStretch, SegmentResult, Status
 from permway.store.profiles import LEVEL_COLUMNS
 
@@ -52,21 +53,19 @@ def silent_source(folder):
     return [{"kind": "serial", "port": folder / "absent", "rate_hz": 500, "fields": ["body_z"]}]
 
 
-def _run(config, stderr, environment):
-    from permway.cli.commands.run import run
-
+def _run(command, config, stderr, environment):
     os.environ.update(environment)
     os.dup2(stderr.fileno(), 2)
-    run(config)
+    command(config)
 
 
 class AgentProcess:
     """`permway run`. `lines` collects what it logs."""
 
-    def __init__(self, config, **environment):
+    def __init__(self, config, command=run, **environment):
         self.lines = []
         reading, writing = _FORKS.Pipe(duplex=False)
-        self.process = _FORKS.Process(target=_run, args=(config, writing, environment))
+        self.process = _FORKS.Process(target=_run, args=(command, config, writing, environment))
         self.process.start()
         writing.close()
         self._reader = threading.Thread(target=self._read, args=(reading,), daemon=True)

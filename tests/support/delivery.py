@@ -102,7 +102,7 @@ def write_journeys(folder, count, length_m=2000):
 
 
 def kills(broker, folder, count, journeys):
-    """Each life replays a journey from its start, so passes that were committed are offered again."""
+    """Each life replays a journey from its start, so committed passes are offered again."""
     route, logs = write_journeys(folder, journeys)
     chance, expected, busy_kills = random.Random(4), {}, 0
 
@@ -116,7 +116,7 @@ def kills(broker, folder, count, journeys):
             for _ in range(count // journeys):
                 before = len(expected)
                 with start(log) as agent:
-                    # Most kills wait until the agent runs; the others hit its start, and the store's creation.
+                    # Most kills wait until the agent runs; the others hit its start-up.
                     if chance.random() < 0.8 and expected:
                         wait_until(lambda agent=agent: agent.logged("running"))
                     time.sleep(chance.uniform(0, 0.45))
