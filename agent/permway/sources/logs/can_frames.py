@@ -1,0 +1,121 @@
+"""Recorded CAN frames as one table for each message of the DBC.
+
+The log is parsed once, into a temporary file from which each message is then read at its own pace.
+"""
+
+import os
+import tempfile
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError
+from permway.samples import Floats, Ints
+from permway.sources.dbc import Payloads, decode_signal, load_dbc
+from permway.sources.logs.table import HEAD_ROWS, TIME, Batch, Cells, Extent, Notes, Table
+from permway.tables.names import Column
+
+if TYPE_CHECKING:
+    from cantools.database.can import Message
+
+# Set in the id of a frame that has 29 bits, as in a DBC.
+EXTENDED = 1 << 31
+
+
+@dataclass(frozen=True, slots=True)
+class Frames:
+    """Data frames. `payloads` is as wide as the longest."""
+
+    time_s: Floats
+    ids: Ints
+    lengths: Ints
+    payloads: Payloads
+
+
+class _Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.pieces: dict[str, list[tuple[int, int]]] = defaultdict(list)
+
+    def add(self, name: str, records: np.ndarray) -> None:
+        self.pieces[name].append((self._file.seek(0, os.SEEK_END), records.nbytes))
+        self._file.write(records.tobytes())
+
+    def read(self, piece: tuple[int, int]) -> bytes:
+        self._file.seek(piece[0])
+        return self._file.read(piece[1])
+
+
+def _record(message: "Message") -> np.dtype[np.void]:
+    return np.dtype([("time_s", "f8"), ("number", "i8"), ("payload", "u1", (message.length,))])
+
+
+def frame_tables(file: object, batches: Iterable[Frames], options: LogOptions, notes: Notes) -> list[Table]:
+    if not options.dbc:
+        raise InputError(f"{file}: this is a CAN log; give the file that decodes it with --dbc FILE")
+    messages = {m.frame_id | EXTENDED * m.is_extended_frame: m for m in load_dbc(options.dbc) if m.signals}
+    spool, before = _Spool(), 0
+    seen: set[int] = set()
+    for frames in batches:
+        ids = set(np.unique(frames.ids).tolist())
+        seen |= ids
+        for frame_id in ids & messages.keys():
+            message = messages[frame_id]
+            rows = np.flatnonzero(frames.ids == frame_id)
+            whole = frames.lengths[rows] >= message.length
+            if not whole.all():
+                place = f"frame {before + rows[whole.argmin()] + 1}"
+                notes.add(
+                    file, f"frames of {message.name} that are shorter than the DBC says were dropped", place
+                )
+            if len(rows := rows[whole]):
+                records = np.empty(len(rows), _record(message))
+                records["time_s"], records["number"] = frames.time_s[rows], before + rows + 1
+                records["payload"] = frames.payloads[rows, : message.length]
+                spool.add(message.name, records)
+        before += len(frames.ids)
+    if not spool.pieces:
+        listed = ", ".join(f"0x{frame_id & ~EXTENDED:X}" for frame_id in sorted(seen)[:20]) or "none"
+        raise InputError(f"{file}: no frame matches {options.dbc[0]}; the ids in the log are {listed}")
+    return [
+        Table(
+            str(file),
+            [TIME, *(Column(s.name, s.name, s.unit or "") for s in m.signals)],
+            partial(_read, spool, m),
+            m.name,
+        )
+        for m in messages.values()
+        if m.name in spool.pieces
+    ]
+
+
+def _read(spool: _Spool, message: "Message", wanted: Sequence[int], extent: Extent) -> Iterator[Batch]:
+    pieces = spool.pieces[message.name][-1 if extent is Extent.TAIL else 0 :]
+    # A message's one flag named "...Valid" says whether the rest of the frame means anything.
+    flags = [s for s in message.signals if s.length == 1 and s.name.lower().endswith("valid")]
+    data = b""
+    for number, piece in enumerate(pieces, 1):
+        data += spool.read(piece)
+        if number < len(pieces) and len(data) < HEAD_ROWS * _record(message).itemsize:
+            continue
+        records, data = np.frombuffer(data, _record(message)), b""
+        payloads = records["payload"]
+        valid = decode_signal(message, flags[0], payloads) != 0 if len(flags) == 1 else None
+        cells = [
+            Cells(decode_signal(message, message.signals[index - 1], payloads), valid)
+            if index
+            else Cells(records["time_s"].copy())
+            for index in wanted
+        ]
+        yield Batch(cells, partial(_place, records["number"]), number / len(pieces))
+
+
+def _place(numbers: Ints, row: int) -> str:
+    return f"frame {numbers[row]}"

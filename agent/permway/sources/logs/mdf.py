@@ -1,0 +1,105 @@
+"""ASAM MDF files: groups of signals, and raw CAN frames."""
+
+import logging
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permway.config.logs import LogOptions
+from permway.errors import InputError, require_extra
+from permway.sources.logs.can_frames import EXTENDED, Frames, frame_tables
+from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table, counted, spans
+from permway.tables.dates import zone_of
+from permway.tables.names import Column
+
+_BUS_EVENTS = ("CAN_", "LIN_", "FLX_", "ETH_")
+
+
+class _File:
+    def __init__(self, path: Path, options: LogOptions) -> None:
+        from asammdf import MDF
+
+        # It would print a traceback for each fault that it also raises.
+        logging.getLogger("asammdf").disabled = True
+        self.path = path
+        try:
+            self.mdf: Any = MDF(path, process_bus_logging=False)
+        except Exception as error:  # asammdf passes on whatever parsing raises
+            raise InputError(f"{path}: the MDF file is damaged or cut short ({error})") from error
+        weakref.finalize(self, self.mdf.close)
+        start = self.mdf.header.start_time
+        self.start_s = (start if start.tzinfo else start.replace(tzinfo=zone_of(options))).timestamp()
+
+    def signals(self, group: int, channels: Sequence[int], extent: Extent) -> Iterator[tuple[int, list[Any]]]:
+        """The number of records before each batch, and its signals."""
+        for first, count in spans(self.mdf.groups[group].channel_group.cycles_nr, extent):
+            try:
+                signals = self.mdf.select(
+                    [(None, group, channel) for channel in channels],
+                    record_offset=first,
+                    record_count=count,
+                    copy_master=False,
+                    ignore_value2text_conversions=True,
+                )
+            except Exception as error:
+                raise InputError(
+                    f"{self.path}, after record {first}: the data is damaged ({error})"
+                ) from error
+            if len(signals[0]):
+                yield first, signals
+
+    def read(
+        self, group: int, channels: Sequence[int], wanted: Sequence[int], extent: Extent
+    ) -> Iterator[Batch]:
+        chosen = [index for index in wanted if index]
+        total = self.mdf.groups[group].channel_group.cycles_nr
+        for first, signals in self.signals(group, [channels[index - 1] for index in chosen], extent):
+            cells = {0: Cells(signals[0].timestamps.astype(np.float64) + self.start_s)}
+            for index, signal in zip(chosen, signals, strict=True):
+                values, invalid = signal.samples, signal.invalidation_bits
+                if values.dtype.kind not in "fiub" or values.ndim > 1:
+                    raise InputError(f"{self.path}: the signal '{signal.name}' does not hold numbers")
+                values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+                cells[index] = Cells(values, None if invalid is None else ~np.asarray(invalid, bool))
+            done = (first + len(signals[0])) / total
+            yield Batch([cells[index] for index in wanted], counted("record", first), done)
+
+    def frames(self, groups: Sequence[tuple[int, int]]) -> Iterator[Frames]:
+        for group, channel in groups:
+            for _, (signal,) in self.signals(group, [channel], Extent.ALL):
+                fields = {
+                    name.rpartition(".")[2]: signal.samples[name] for name in signal.samples.dtype.names
+                }
+                ids = fields["ID"].astype(np.int64) & 0x1FFF_FFFF
+                extended = (fields["IDE"] != 0) | (ids > 0x7FF) if "IDE" in fields else ids > 0x7FF
+                payloads = fields["DataBytes"].reshape(len(ids), -1)
+                lengths = np.minimum(fields["DataLength"], payloads.shape[1])
+                yield Frames(signal.timestamps + self.start_s, ids | EXTENDED * extended, lengths, payloads)
+
+
+def open_mdf(path: Path, options: LogOptions, notes: Notes) -> Contents:
+    require_extra("formats", "asammdf")
+    file = _File(path, options)
+    tables, buses = [], []
+    for number, group in enumerate(file.mdf.groups):
+        names = [channel.name for channel in group.channels]
+        channels = [index for index in range(len(names)) if index != file.mdf.masters_db.get(number)]
+        if not group.channel_group.cycles_nr or not channels:
+            continue
+        if "CAN_DataFrame" in names:
+            buses.append((number, names.index("CAN_DataFrame")))
+        elif not names[channels[0]].startswith(_BUS_EVENTS):
+            columns = [
+                Column.of(names[i], file.mdf.get_channel_unit(group=number, index=i)) for i in channels
+            ]
+            name = getattr(group.channel_group, "acq_name", "") or f"group{number + 1}"
+            tables.append(Table(str(path), [TIME, *columns], partial(file.read, number, channels), name))
+    if buses and (options.dbc or not tables):
+        tables += frame_tables(path, file.frames(buses), options, notes)
+    if not tables:
+        raise InputError(f"{path}: there are no samples in it")
+    return Contents(f"ASAM MDF {file.mdf.version}" + (", CAN frames" if buses else ""), tables)

@@ -1,0 +1,95 @@
+"""NI TDMS files. The channels of a group that share a length and a waveform's timing form one table."""
+
+import logging
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permway.errors import InputError, require_extra
+from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table, counted, spans
+from permway.tables.dates import EARLIEST_DATE_S
+from permway.tables.names import Column
+
+# When a waveform starts, and its sample interval.
+Waveform = tuple[float, float]
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        from nptdms import TdmsFile
+        from nptdms.log import log_manager
+
+        log_manager.set_level(logging.ERROR)
+        self.path = path
+        try:
+            self.tdms = TdmsFile.open(path)
+        except Exception as error:  # npTDMS passes on whatever parsing raises
+            raise InputError(f"{path}: the TDMS file is damaged ({error})") from error
+        weakref.finalize(self, self.tdms.close)
+
+    def read(
+        self, channels: Sequence[Any], waveform: Waveform | None, wanted: Sequence[int], extent: Extent
+    ) -> Iterator[Batch]:
+        """A waveform's time is its table's first column."""
+        total = min(map(len, channels))
+        for first, count in spans(total, extent):
+            cells = [
+                Cells(waveform[0] + np.arange(first, first + count) * waveform[1])
+                if waveform and not index
+                else self._cells(channels[index - bool(waveform)], first, count)
+                for index in wanted
+            ]
+            yield Batch(cells, counted("sample", first), (first + count) / total)
+
+    def _cells(self, channel: Any, first: int, count: int) -> Cells:
+        try:
+            values = channel.read_data(first, count)
+        except Exception as error:
+            raise InputError(f"{self.path}, after sample {first}: the data is damaged ({error})") from error
+        if values.dtype.kind == "M":
+            return Cells(_epoch_s(values), is_clock=True)
+        if values.dtype.kind not in "fiub":
+            raise InputError(f"{self.path}: the channel '{channel.name}' does not hold numbers")
+        return Cells(values if values.dtype == np.float32 else values.astype(np.float64, copy=False))
+
+
+def _epoch_s(moments: Any) -> Any:
+    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
+def _waveform(properties: dict[str, Any]) -> Waveform | None:
+    if not properties.get("wf_increment"):
+        return None
+    start = properties.get("wf_start_time")
+    start_s = float(_epoch_s(start)) if isinstance(start, np.datetime64) else 0.0
+    # A relative start is written as a date in 1904.
+    start_s = start_s if start_s >= EARLIEST_DATE_S else 0.0
+    return start_s + properties.get("wf_start_offset", 0.0), float(properties["wf_increment"])
+
+
+def open_tdms(path: Path, notes: Notes) -> Contents:
+    require_extra("formats", "nptdms")
+    file = _File(path)
+    torn = file.tdms.file_status.incomplete_final_segment
+    if torn:
+        notes.add(path, "the file is cut short; what came before was read")
+    alike: dict[tuple[str, int, Waveform | None], list[Any]] = {}
+    for group in file.tdms.groups():
+        for channel in filter(len, group.channels()):
+            waveform = _waveform(channel.properties)
+            # A torn file leaves channels of one table at different lengths.
+            alike.setdefault((group.name, 0 if torn else len(channel), waveform), []).append(channel)
+    tables = []
+    for (name, _, waveform), channels in alike.items():
+        columns = [
+            Column.of(channel.name, str(channel.properties.get("unit_string", ""))) for channel in channels
+        ]
+        read = partial(file.read, channels, waveform)
+        tables.append(Table(str(path), [TIME, *columns] if waveform else columns, read, name))
+    if not tables:
+        raise InputError(f"{path}: there are no samples in it")
+    return Contents("NI TDMS", tables)

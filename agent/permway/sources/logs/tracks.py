@@ -1,0 +1,82 @@
+"""Position files: GPX tracks and NMEA sentences."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+
+from permway.errors import InputError, require_extra
+from permway.samples import Floats
+from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table
+from permway.sources.nmea import RANGE_ERROR_M, NmeaParser
+from permway.tables.files import ByteStream, File, line_chunks, read_head
+from permway.tables.names import Column
+
+# The whole XML tree is held in memory.
+MAX_GPX_BYTES = 64 << 20
+
+_COLUMNS = (TIME, *map(Column.of, ("lat [°]", "lon [°]", "gnss_speed [m/s]", "gnss_accuracy [m]")))
+
+
+def _contents(kind: str, file: File, word: str, rows: Floats) -> Contents:
+    """Each row holds the values of `_COLUMNS`, then its number in the file. Empty columns are left out."""
+    present = [index for index in range(len(_COLUMNS)) if np.isfinite(rows[:, index]).any()]
+
+    def read(wanted: Sequence[int], _: Extent) -> Iterator[Batch]:
+        cells = [Cells(rows[:, present[index]].copy()) for index in wanted]
+        yield Batch(cells, lambda row: f"{word} {rows[row, -1]:.0f}", 1.0)
+
+    return Contents(kind, [Table(str(file), [_COLUMNS[index] for index in present], read)])
+
+
+def _array(rows: Iterable[tuple[float, ...]]) -> Floats:
+    return np.fromiter(rows, np.dtype((np.float64, len(_COLUMNS) + 1)))
+
+
+def open_nmea(file: File, notes: Notes) -> Contents:
+    parser = NmeaParser()
+    with ByteStream(file) as stream:
+        lines = (
+            line for chunk in line_chunks(stream, "latin-1", 1 << 20) for line in chunk.decode().splitlines()
+        )
+        rows = _array((*fix, number) for number, line in enumerate(lines, 1) if (fix := parser.feed(line)))
+    if parser.rejected:
+        notes.add(file, f"{parser.rejected} damaged sentences were dropped")
+    if parser.void:
+        notes.add(file, f"{parser.void} sentences without a fix were passed over")
+    if not len(rows):
+        raise InputError(f"{file}: there is no position fix in it")
+    if np.isnan(rows[:, 0]).all():
+        raise InputError(f"{file}: the fixes have no date; the receiver must also send RMC or ZDA sentences")
+    return _contents("NMEA 0183", file, "line", rows[np.isfinite(rows[:, 0])])
+
+
+def open_gpx(file: File, notes: Notes) -> Contents:
+    require_extra("formats", "gpxpy")
+    import gpxpy
+    import gpxpy.gpx
+
+    data = read_head(file, MAX_GPX_BYTES + 1)
+    if len(data) > MAX_GPX_BYTES:
+        raise InputError(f"{file}: larger than the limit of {MAX_GPX_BYTES >> 20} MB for GPX")
+    try:
+        # Version 1.0 has a speed for each point, and many programs write it into 1.1 too.
+        gpx = gpxpy.parse(data.decode("utf-8-sig", "replace"), "1.0" if b"<speed>" in data else None)
+    except (gpxpy.gpx.GPXException, ValueError) as error:
+        raise InputError(f"{file}: this is not a readable GPX file ({error})") from error
+    points = [point for track in gpx.tracks for segment in track.segments for point in segment.points]
+    rows = _array((*_gpx_fix(point), number) for number, point in enumerate(points, 1) if point.time)
+    if not len(rows):
+        raise InputError(f"{file}: there are no track points with a time in it")
+    if len(rows) < len(points):
+        notes.add(file, f"{len(points) - len(rows)} points without a time were dropped")
+    return _contents("GPX", file, "point", rows)
+
+
+def _gpx_fix(point: Any) -> tuple[float, ...]:
+    moment = point.time if point.time.tzinfo else point.time.replace(tzinfo=UTC)
+    speed_mps = math.nan if point.speed is None else point.speed
+    accuracy_m = (point.horizontal_dilution or math.nan) * RANGE_ERROR_M
+    return moment.timestamp(), point.latitude, point.longitude, speed_mps, accuracy_m
