@@ -22,7 +22,7 @@ from permway.tables.layout import (
     last_rows,
 )
 from permway.tables.names import snake_case
-from permway.tables.numbers import find_decimal, is_missing
+from permway.tables.numbers import is_missing, settle_decimal
 
 _SEPARATORS = "\t;|, "
 _CLOSING_WORDS = ("total", "sum", "grand_total", "mean", "average", "count", "end")
@@ -142,16 +142,4 @@ class Delimited:
         return chain([next(chunks, b"").partition(b"\n")[2] or b"\n"], chunks)
 
     def decimal(self, rows: list[list[str]], wanted: Collection[int]) -> str:
-        """The decimal mark of the wanted columns. The others are asked only if those leave it open."""
-        if self._decimal:
-            return self._decimal
-        cells = (cell for row in rows for index, cell in enumerate(row) if index in wanted)
-        mark, doubtful = find_decimal(cells, self.separator)
-        if doubtful:
-            mark, doubtful = find_decimal((cell for row in rows for cell in row), self.separator)
-        if doubtful:
-            raise InputError(
-                f"{self.file}: '{doubtful}' could have a decimal mark or a thousands separator; "
-                "give --decimal , or --decimal ."
-            )
-        return mark
+        return settle_decimal(self.file, self._decimal, self.separator, rows, wanted)

@@ -1,22 +1,28 @@
 """The cells of a whole table, from delimited text, an xlsx workbook or Parquet."""
 
-import math
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
 from permway.config.logs import TextOptions
 from permway.errors import InputError, require_extra
+from permway.tables.arrow import is_textual
 from permway.tables.delimited import Delimited, is_closing
 from permway.tables.files import ByteStream, open_zip, read_head, size_of
 from permway.tables.layout import HEAD_ROWS, MAX_COLUMNS, find_layout, is_blank
 from permway.tables.names import Column
-from permway.tables.numbers import find_decimal
+from permway.tables.numbers import find_decimal, settle_decimal
 
-MAX_TABLE_BYTES = 256 << 20
-MAX_TABLE_CELLS = 50_000_000
+MAX_TABLE_BYTES = 512 << 20
+MAX_TABLE_CELLS = 100_000_000
 
 Cell = str | float
 
@@ -25,8 +31,8 @@ Cell = str | float
 class Grid:
     columns: Sequence[Column]
     lines: Sequence[int]
-    # By column. An empty cell is "".
-    cells: Sequence[Sequence[Cell]]
+    # One Arrow array for each column.
+    arrays: Sequence[Any]
     # The decimal mark of the numbers written as text in the given columns.
     decimal: Callable[[Collection[int]], str]
 
@@ -49,6 +55,7 @@ def _check_size(path: Path, size_bytes: int, cells: int = 0) -> None:
 
 def _text(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
     text = Delimited(path, options, known, head_bytes=MAX_TABLE_BYTES)
+    width = len(text.columns)
     data = bytearray()
     with ByteStream(path) as stream:
         for chunk in text.chunks(stream, 1 << 24):
@@ -56,64 +63,82 @@ def _text(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
             _check_size(path, len(data))
         if stream.cut_short:
             raise InputError(f"{path}: the packed data is cut short")
-    _check_size(path, len(data), data.count(b"\n") * len(text.columns))
-    numbered = list(text.rows(bytes(data), text.skipped_lines))
+    _check_size(path, len(data), data.count(b"\n") * width)
+    lines, arrays = _regular_rows(text, data) or _columns(
+        list(text.rows(bytes(data), text.skipped_lines)), width
+    )
+    if not lines:
+        raise InputError(f"{path}: there are no rows of data")
+    last = [array[-1].as_py() or "" for array in arrays]
+    if data.count(b'"') % 2 and any("\n" in cell for cell in last):
+        first = lines[-1] - sum(cell.rstrip("\r\n").count("\n") for cell in last)
+        raise InputError(f"{path}, line {first}: a quotation mark is never closed")
+    return Grid(text.columns, lines, arrays, partial(text.decimal, _sample(arrays)))
+
+
+def _regular_rows(text: Delimited, data: bytearray) -> tuple[Sequence[int], list[Any]] | None:
+    """Through pyarrow, if each line is a full row of data."""
+    names = list(map(str, range(len(text.columns))))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names),
+            csv.ParseOptions(delimiter=text.separator, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    arrays = [column.combine_chunks() for column in table.columns]
+    firsts = pc.utf8_trim(arrays[0], " \t\ufeff")
+    odd = pc.or_(pc.match_substring_regex(firsts, r"^(#|//|%|$)"), pc.equal(firsts, text.columns[0].heading))
+    is_regular = (
+        text.separator != " "
+        and len(table) == data.count(b"\n") + (not data.endswith(b"\n"))
+        and not (firsts.null_count or pc.any(odd).as_py() or f'{text.separator} "'.encode() in data)
+        and not is_closing([array[-1].as_py() or "" for array in arrays])
+    )
+    first = text.skipped_lines + 1
+    return (range(first, first + len(table)), arrays) if is_regular else None
+
+
+def _columns(numbered: list[tuple[int, list[str]]], width: int) -> tuple[Sequence[int], list[Any]]:
     while numbered and is_closing(numbered[-1][1]):
         numbered.pop()
-    rows = [row for _, row in numbered]
-    for line, row in numbered[-1:]:
-        if any(cell.count("\n") > 1 for cell in row) and data.count(b'"') % 2:
-            first = line - sum(cell.rstrip("\r\n").count("\n") for cell in row)
-            raise InputError(f"{path}, line {first}: a quotation mark is never closed")
-    sample = rows[:: len(rows) // 2000 + 1]
-    lines = [line for line, _ in numbered]
-    return _grid(path, text.columns, lines, rows, lambda wanted: text.decimal(sample, wanted))
+    arrays = [pa.array([row[index] or None for _, row in numbered], pa.string()) for index in range(width)]
+    return [line for line, _ in numbered], arrays
 
 
-def _grid(
-    path: Path,
-    columns: Sequence[Column],
-    lines: Sequence[int],
-    rows: Sequence[Sequence[Cell]],
-    decimal: Callable[[Collection[int]], str],
-) -> Grid:
-    if not rows:
-        raise InputError(f"{path}: there are no rows of data")
-    return Grid(columns, lines, list(zip(*rows, strict=True)), decimal)
+def _sample(arrays: Sequence[Any]) -> list[list[str]]:
+    """Rows from all over the table, with only the cells that are stored as text."""
+    rows = np.arange(0, len(arrays[0]), len(arrays[0]) // 2000 + 1)
+    columns = [
+        array.take(rows).to_pylist() if is_textual(array.type) else [""] * len(rows) for array in arrays
+    ]
+    return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
 
 
 def _cell(value: Any) -> Cell:
     if isinstance(value, int | float):
-        return "" if math.isnan(value) else value
+        return value
     return "" if value is None else str(value)
 
 
-def _stored_decimal(path: Path, rows: Sequence[Sequence[Cell]], options: TextOptions) -> Callable[..., str]:
-    """For the numbers that a typed file holds as text."""
-
-    def decimal(wanted: Collection[int]) -> str:
-        cells = (row[index] for row in rows[:: len(rows) // 2000 + 1] for index in wanted)
-        mark, doubtful = find_decimal((cell for cell in cells if isinstance(cell, str)), "")
-        if doubtful and not options.decimal:
-            raise InputError(f"{path}: '{doubtful}' could be read two ways; give --decimal , or --decimal .")
-        return options.decimal or mark
-
-    return decimal
-
-
 def _parquet(path: Path, options: TextOptions) -> Grid:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
             _check_size(path, 0, file.metadata.num_rows * file.metadata.num_columns)
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: the Parquet file is damaged or cut short ({error})") from error
-    rows = list(zip(*(map(_cell, column.to_pylist()) for column in table.columns), strict=True))
-    columns = [Column.of(name) for name in table.column_names]
-    return _grid(path, columns, range(1, len(rows) + 1), rows, _stored_decimal(path, rows, options))
+    if not table.num_rows:
+        raise InputError(f"{path}: there are no rows of data")
+    arrays = [column.combine_chunks() for column in table.columns]
+    decimal = partial(settle_decimal, path, options.decimal, "", _sample(arrays))
+    return Grid(list(map(Column.of, table.column_names)), range(1, len(table) + 1), arrays, decimal)
 
 
 def _workbook(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
@@ -138,11 +163,25 @@ def _workbook(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
         for line, row in enumerate(rows[layout.first_row :], layout.first_row + 1)
         if not is_blank(list(map(str, row[:width])))
     ]
-    while numbered and is_closing(list(map(str, numbered[-1][1]))):
-        numbered.pop()
-    rows = [row for _, row in numbered]
-    lines = [line for line, _ in numbered]
-    return _grid(path, layout.columns, lines, rows, _stored_decimal(path, rows, options))
+    # Stored numbers are written with the mark of those that were typed as text, so that one mark serves.
+    typed = [
+        [cell if isinstance(cell, str) else "" for cell in row]
+        for _, row in numbered[:: len(numbered) // 2000 + 1]
+    ]
+    mark = options.decimal or find_decimal((cell for row in typed for cell in row), "")[0]
+    texts = [
+        (line, [cell if isinstance(cell, str) else str(cell).replace(".", mark) for cell in row])
+        for line, row in numbered
+    ]
+    lines, arrays = _columns(texts, width)
+    if not lines:
+        raise InputError(f"{path}: there are no rows of data")
+
+    def decimal(wanted: Collection[int]) -> str:
+        settle_decimal(path, options.decimal, "", typed, wanted)
+        return mark
+
+    return Grid(layout.columns, lines, arrays, decimal)
 
 
 def _as_text(rows: Sequence[Sequence[Cell]]) -> list[list[str]]:

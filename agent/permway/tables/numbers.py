@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+
+from permway.errors import InputError
 
 MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "\\n", "-", "--", "–", "—"}
@@ -58,3 +60,24 @@ def find_decimal(cells: Iterable[str], separator: str) -> tuple[str, str | None]
         return max(votes, key=votes.__getitem__), None
     # Semicolons go with decimal commas, and there 1.234 may well be a thousand and more.
     return ".", doubtful.get(",") or (doubtful.get(".") if separator == ";" else None)
+
+
+def settle_decimal(
+    file: object, given: str | None, separator: str, rows: Sequence[Sequence[str]], wanted: Collection[int]
+) -> str:
+    """The decimal mark of the wanted columns. The others are asked only if those leave it open."""
+    if given:
+        return given
+    mark, doubtful = find_decimal(
+        (cell for row in rows for n, cell in enumerate(row) if n in wanted), separator
+    )
+    if doubtful:
+        mark, doubtful = find_decimal((cell for row in rows for cell in row), separator)
+    elif not any(mark in cell for row in rows for n, cell in enumerate(row) if n in wanted):
+        mark = find_decimal((cell for row in rows for cell in row), separator)[0]
+    if doubtful:
+        raise InputError(
+            f"{file}: '{doubtful}' could have a decimal mark or a thousands separator; "
+            "give --decimal , or --decimal ."
+        )
+    return mark

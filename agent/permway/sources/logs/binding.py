@@ -1,6 +1,7 @@
 """Decides which column feeds which channel, and in what unit."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from permway.config.logs import LogOptions
@@ -8,20 +9,18 @@ from permway.errors import InputError
 from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
 from permway.sources.logs.table import Table
 from permway.sources.units import si_factor
-from permway.tables.names import squeezed
+from permway.tables.names import Column, squeezed
 
 # The squeezed headings that each channel is found by, the most certain first.
-_HEADINGS: dict[str, Sequence[str]] = {
-    "time": (
-        "time timestamp datetime utc timeutc utctime timestamputc epoch epochtime unixtime "
-        "elapsed elapsedtime secondselapsed t zeit date"
-    ).split(),
-    **{channel: [squeezed(channel)] for channel in FAST_CHANNELS},
-    "speed": ["speed", "velocity", "vehiclespeed", "trainspeed"],
-    "gnss_speed": ["gnssspeed", "gpsspeed"],
-    "lat": ["lat", "latitude"],
-    "lon": ["lon", "longitude", "lng", "long"],
-    "gnss_accuracy": ["gnssaccuracy", "horizontalaccuracy", "positionaccuracy"],
+_HEADINGS = {
+    "time": "time timestamp datetime utc timeutc utctime timestamputc epoch epochtime unixtime elapsed "
+    "elapsedtime secondselapsed t zeit date",
+    **{channel: squeezed(channel) for channel in FAST_CHANNELS},
+    "speed": "speed velocity vehiclespeed trainspeed",
+    "gnss_speed": "gnssspeed gpsspeed",
+    "lat": "lat latitude",
+    "lon": "lon longitude lng long",
+    "gnss_accuracy": "gnssaccuracy horizontalaccuracy positionaccuracy",
 }
 RAW_UNIT = "raw"
 
@@ -38,14 +37,18 @@ Bindings = Mapping[str, Binding]
 
 
 def known_headings(options: LogOptions) -> set[str]:
-    return {key for keys in _HEADINGS.values() for key in keys} | set(map(squeezed, options.map.values()))
+    return {key for keys in _HEADINGS.values() for key in keys.split()} | set(
+        map(squeezed, options.map.values())
+    )
 
 
 def bind(
     tables: Sequence[Table], options: LogOptions, channels: Collection[str] = CHANNEL_UNITS
 ) -> list[dict[str, Binding]]:
     """For each table, its share of the channels. One that has any also gets `time`, and `date`, if it can."""
-    mapped = {channel: _mapped(tables, name) for channel, name in options.map.items() if channel != "time"}
+    mapped = {
+        channel: _mapped(tables, channel, name) for channel, name in options.map.items() if channel != "time"
+    }
     taken = {(number, column) for matches in mapped.values() for number, column, _ in matches}
     bound: list[dict[str, Binding]] = [{} for _ in tables]
     for channel in channels:
@@ -62,8 +65,10 @@ def bind(
 
 def bind_time(table: Table, options: LogOptions) -> dict[str, Binding]:
     name = options.map.get("time")
-    matches = _found([table], "time", ()) if name is None else _mapped([table], name)
-    bindings = {"time": binding for _, binding in _bindings([table], "time", matches, options)}
+    matches = _found([table], "time", ()) if name is None else _mapped([table], "time", name)
+    bindings = {}
+    for _, binding in _bindings([table], "time", matches, options):
+        bindings["time"] = binding
     for _, column, _ in _matching([table], "date"):
         if bindings and column != bindings["time"].column:
             bindings["date"] = Binding(column, "", 1.0)
@@ -85,29 +90,38 @@ def _matching(tables: Sequence[Table], key: str) -> list[Match]:
 
 
 def _found(tables: Sequence[Table], channel: str, taken: Collection[tuple[int, int]]) -> list[Match]:
-    for key in _HEADINGS[channel]:
+    for key in _HEADINGS[channel].split():
         if matches := [match for match in _matching(tables, key) if match[:2] not in taken]:
             # A format's own time comes first, and stands above any signal of that name.
             return matches[:1] if channel == "time" and tables[0].name else matches
     return []
 
 
-def _mapped(tables: Sequence[Table], name: str) -> list[Match]:
+def _mapped(tables: Sequence[Table], channel: str, name: str) -> list[Match]:
     """By heading, `group.heading`, loose spelling or position, in that order."""
     name = name.removeprefix("-")
     every = [(n, i, column) for n, table in enumerate(tables) for i, column in enumerate(table.columns)]
-    for test in (
+    key = squeezed(name)
+    tests: list[Callable[[Table, int, Column], bool]] = [
         lambda table, _, column: name in (column.heading, f"{table.name}.{column.heading}"),
-        lambda table, _, column: (
-            squeezed(name) in (squeezed(column.heading), squeezed(table.name + column.name))
-        ),
-        lambda _, __, column: any(key == squeezed(name) for key, _ in column.readings()),
+        lambda table, _, column: key in (squeezed(column.heading), squeezed(table.name + column.name)),
+        lambda _, __, column: any(reading == key for reading, _ in column.readings()),
         lambda _, index, __: len(tables) == 1 and name == str(index + 1),
-    ):
-        matches = [(n, i, column.readings()[-1][1]) for n, i, column in every if test(tables[n], i, column)]  # type: ignore[no-untyped-call]
-        if matches and name:
+    ]
+    for test in tests if name else ():
+        matches = [(n, i, _unit(column, channel)) for n, i, column in every if test(tables[n], i, column)]
+        if matches:
             return matches
     return []
+
+
+def _unit(column: Column, channel: str) -> str:
+    """The end of a name is its unit only if it fits the channel: `acc_g` is in g, but `acc_n` is not in N."""
+    for _, unit in column.readings()[1:]:
+        with suppress(ValueError):
+            si_factor(channel, unit)
+            return unit
+    return column.unit
 
 
 def _bindings(
@@ -139,8 +153,8 @@ def _bindings(
                 continue
             table = tables[number]
             raise InputError(
-                f"{table.where}, column '{table.columns[index].heading}': {error}; give --unit {channel}=UNIT, "
-                f"or --unit {channel}={RAW_UNIT} with a scale in the configuration"
+                f"{table.where}, column '{table.columns[index].heading}': {error}; "
+                f"give --unit {channel}=UNIT, or --unit {channel}={RAW_UNIT} with a scale in the configuration"
             ) from None
         sign = -1 if options.map.get(channel, "").startswith("-") else 1
         yield number, Binding(index, unit, sign * factor)

@@ -18,7 +18,8 @@ from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.samples import Floats, Ints
 from permway.sources.dbc import Payloads, decode_signal, load_dbc
-from permway.sources.logs.table import HEAD_ROWS, TIME, Batch, Cells, Extent, Notes, Table
+from permway.sources.logs.table import HEAD_ROWS, TIME, Batch, Extent, Notes, Table
+from permway.tables.cells import Cells
 from permway.tables.names import Column
 
 if TYPE_CHECKING:

@@ -50,7 +50,7 @@ def find_timing(time_s: Floats) -> Timing | None:
 
 
 class Evener:
-    """Gives each sample its even time, once enough later ones are known. Results do not depend on the cuts."""
+    """Gives each sample its even time once enough later ones are known, however the input is cut."""
 
     def __init__(self, timing: Timing) -> None:
         self._interval_s = timing.interval_s

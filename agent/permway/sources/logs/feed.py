@@ -12,8 +12,9 @@ from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS, Block, Floats, Ints, S
 from permway.sources.logs.binding import RAW_UNIT, Bindings
 from permway.sources.logs.evening import Timing, find_timing
 from permway.sources.logs.plausibility import LIMITS, MAX_SPIKE_SHARE, unit_of_speed, wrong_units
-from permway.sources.logs.table import Batch, Cells, Extent, Notes, Table
+from permway.sources.logs.table import Batch, Extent, Notes, Table
 from permway.sources.logs.timeline import Timeline
+from permway.tables.cells import Cells
 from permway.tables.dates import EARLIEST_DATE_S, LATEST_DATE_S
 
 FIX_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
@@ -93,7 +94,7 @@ class Feed:
             count += rows
 
     def _find_groups(self, time_s: Floats, cells: Mapping[str, Cells]) -> list[Group]:
-        """Channels at lower rates, or rows that only hold a fix, leave regular holes: each pattern is a series."""
+        """Slower channels, or rows with only a fix, leave regular holes: each pattern is a series."""
         slow_rows = [cells[c].filled_rows() for c in self.channels if c in SLOW_CHANNELS]
         patterns: dict[bytes, list[str]] = {}
         for channel in self.channels:

@@ -76,6 +76,7 @@ def open_positions(path: Path, options: LogOptions, notes: Notes) -> LogFile:
     file = open_file(path, options, notes, SLOW_CHANNELS)
     if not {"lat", "lon"} <= file.channels:
         raise InputError(
-            f"{path}: no positions; give --map lat=COLUMN --map lon=COLUMN. The columns are {list_columns(file.tables)}"
+            f"{path}: no positions; give --map lat=COLUMN --map lon=COLUMN. "
+            f"The columns are {list_columns(file.tables)}"
         )
     return replace(file, feeds=[feed for feed in file.feeds if feed.channels != ("speed",)])

@@ -12,9 +12,7 @@ from permway.sources.logs.table import Contents, Notes
 from permway.tables.files import File, open_zip, read_head
 
 # What is taken from a folder. A file named on the command line may be called anything.
-LOG_SUFFIXES = frozenset(
-    ".csv .tsv .tab .txt .dat .log .gz .parquet .pq .zip .mf4 .mdf .tdms .asc .blf .gpx .nmea .pwraw".split()
-)
+LOG_SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|dat|log|gz|parquet|pq|zip|mf4|mdf|tdms|asc|blf|gpx|nmea|pwraw)")
 _PHONE_FILES = ("meta/time.csv", "meta/device.csv", "Accelerometer.csv", "TotalAcceleration.csv")
 
 

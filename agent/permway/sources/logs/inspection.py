@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from permway.config.logs import LogOptions
-from permway.errors import InputError
 from permway.samples import CHANNEL_UNITS, Floats
 from permway.sources.logs.binding import RAW_UNIT
 from permway.sources.logs.files import LogFile
@@ -55,7 +54,7 @@ class _Tally:
 
 
 def describe(paths: Sequence[Path], options: LogOptions) -> Iterator[str]:
-    """Reads the whole journey. What stands in the way of a replay is raised, after all that can be told."""
+    """Reads the whole journey. A file that cannot be read raises InputError."""
     log: Log
     if paths[0].suffix == RECORDING_SUFFIX:
         log = open_log(paths, options)
@@ -68,7 +67,8 @@ def describe(paths: Sequence[Path], options: LogOptions) -> Iterator[str]:
         for file in {file.channels: file for file in reversed(log.files)}.values():
             yield from _aligned(list(_columns(file)))
         if log.obstacle:
-            raise InputError(log.obstacle)
+            yield from ("", f"It cannot be replayed like this. {log.obstacle}")
+            return
     yield from _samples(log)
     yield from _aligned(list(_results(log.channels, log.dated)))
     if log.notes:
@@ -121,7 +121,10 @@ def _results(channels: Collection[str], dated: bool) -> Iterator[Sequence[str]]:
     yield "Result", "Can be computed"
     for result, ways in _RESULTS.items():
         possible = (f"yes: {way}" for needs, way in ways.items() if all(need in channels for need in needs))
-        yield result, next(possible, f"no: needs {' and '.join(next(iter(ways)))}")
+        if result == "Track level" and not {"speed", "gnss_speed", "lat"} & set(channels):
+            yield result, "no: needs speed or positions"
+        else:
+            yield result, next(possible, f"no: needs {' and '.join(next(iter(ways)))}")
     lacking = [name for name, has in (("a date", dated), ("positions", "lat" in channels)) if not has]
     yield (
         "Segment history",

@@ -7,12 +7,12 @@ from pathlib import Path
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.sources.logs.files import open_file
-from permway.sources.logs.formats import LOG_SUFFIXES, is_hidden, phone_folder
+from permway.sources.logs.formats import LOG_SUFFIX, is_hidden, phone_folder
 from permway.sources.logs.log import RECORDING_SUFFIX
 from permway.sources.logs.streams import MAX_OVERLAP_S
 from permway.sources.logs.table import Notes
 
-# The longest pause between two files of one journey. Undated clocks could agree by chance, so need a closer fit.
+# The longest pause between two files of one journey. Undated clocks could agree by chance.
 MAX_PAUSE_S = 60.0
 MAX_UNDATED_PAUSE_S = 2.0
 _NOT_LOGS = ("readme", "license", "licence", "notes")
@@ -105,7 +105,7 @@ def _logs_in(folder: Path, visited: set[Path]) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _logs_in(path, visited)
-        elif path.suffix.lower() in LOG_SUFFIXES:
+        elif LOG_SUFFIX.fullmatch(path.suffix.lower()):
             yield path
 
 

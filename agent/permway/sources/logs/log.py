@@ -24,6 +24,11 @@ MAX_RATE_HZ = 250_000.0
 POSITION_MARGIN_S = 10.0
 RECORDING_SUFFIX = ".pwraw"
 
+_NO_DISTANCE = (
+    "no column 'speed' and no position, which track level needs; "
+    "give --map speed=COLUMN, --speed 30km/h or --position FILE"
+)
+
 
 class Log(Protocol):
     """`blocks` can be called again. `notes` says what was dropped or assumed, and grows while reading."""
@@ -81,6 +86,8 @@ class Journey:
             found.add("yaw_rate")
         self.channels = frozenset(found & CHANNEL_UNITS.keys()) | ({"speed"} if options.speed else set())
         self._align: Callable[[Block], Block] | None = None
+        if not self._has_distance:
+            self._notes.add(self._logs[0].path, _NO_DISTANCE)
 
     @property
     def notes(self) -> list[str]:
@@ -105,10 +112,17 @@ class Journey:
                 ", ".join(f"'{name}'" for name in self._options.map.values())
                 or "such as axle_left_z or body_z"
             )
-            return f"{path}: no column of accelerations, {sought}; name one with --map body_z=COLUMN. The columns are {columns}"
-        if not self.channels & {"speed", "gnss_speed"} and not {"lat", "lon"} <= self.channels:
-            return f"{path}: no column 'speed' and no position; give --map speed=COLUMN, --speed 30km/h or --position FILE"
+            return (
+                f"{path}: no column of accelerations, {sought}; name one with --map body_z=COLUMN. "
+                f"The columns are {columns}"
+            )
+        if not self._has_distance and not any(c.startswith(("body", "bogie")) for c in self.channels):
+            return f"{path}: {_NO_DISTANCE}"
         return None
+
+    @property
+    def _has_distance(self) -> bool:
+        return bool(self.channels & {"speed", "gnss_speed"}) or {"lat", "lon"} <= self.channels
 
     def blocks(self) -> Iterator[Block]:
         if self._logs[0].is_phone and not self._align:

@@ -12,7 +12,8 @@ import numpy as np
 from permway.config.logs import LogOptions
 from permway.errors import InputError, require_extra
 from permway.sources.logs.can_frames import EXTENDED, Frames, frame_tables
-from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table, counted, spans
+from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
+from permway.tables.cells import Cells
 from permway.tables.dates import zone_of
 from permway.tables.names import Column
 

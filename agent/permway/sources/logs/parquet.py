@@ -4,18 +4,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.sources.logs.arrow import BadCellError, date_cells, is_textual, number_cells
-from permway.sources.logs.table import BATCH_ROWS, HEAD_ROWS, Batch, Cells, Contents, Extent, Table, counted
+from permway.sources.logs.table import BATCH_ROWS, HEAD_ROWS, Batch, Contents, Extent, Table, counted
+from permway.tables.arrow import BadCellError, date_cells, is_textual, number_cells, text_number_cells
+from permway.tables.cells import Cells
 from permway.tables.dates import DateParser, is_date
 from permway.tables.layout import MAX_COLUMNS
 from permway.tables.names import Column
-from permway.tables.numbers import parse_number
 
 
 def open_parquet(path: Path, options: LogOptions) -> Contents:
@@ -62,17 +61,8 @@ def open_parquet(path: Path, options: LogOptions) -> Contents:
 
 def _cells(array: Any, options: LogOptions) -> Cells:
     if not is_textual(array.type):
-        try:
-            return number_cells(array, options)
-        except pa.ArrowNotImplementedError:
-            raise BadCellError(0, f"values of type {array.type} are not numbers") from None
+        return number_cells(array, options)
     first = [text for text in array[:1000].to_pylist() if text]
     if any(map(is_date, first)):
         return date_cells(array, DateParser(options, first), options)
-    values = np.empty(len(array))
-    for row, text in enumerate(array.to_pylist()):
-        try:
-            values[row] = parse_number(text or "", options.decimal or ".")
-        except ValueError as error:
-            raise BadCellError(row, error) from None
-    return Cells(values)
+    return text_number_cells(array, options.decimal or ".")

@@ -9,8 +9,9 @@ from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.samples import Floats
 from permway.sources.logs.binding import RAW_UNIT, Binding, bind, bind_time, known_headings
-from permway.sources.logs.table import Batch, Cells, Contents, Extent, Notes, Table
+from permway.sources.logs.table import Batch, Contents, Extent, Notes, Table
 from permway.sources.logs.text import open_text
+from permway.tables.cells import Cells
 from permway.tables.delimited import Delimited
 from permway.tables.files import File
 from permway.tables.names import column_key, squeezed, unit_factor

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-import numpy as np
-
-from permway.samples import Bools, Floats, Ints
+from permway.samples import Ints
+from permway.tables.cells import Cells
 from permway.tables.names import Column
 
 BATCH_ROWS = 1 << 19
@@ -21,28 +20,6 @@ class Extent(Enum):
     HEAD = auto()
     ALL = auto()
     TAIL = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Cells:
-    """One column of a batch. Where `valid` is false, `values` holds anything."""
-
-    values: Floats
-    valid: Bools | None = None
-    # Dates and times of day are seconds, whatever the heading says.
-    is_clock: bool = False
-
-    def dense(self) -> Floats:
-        return self.values if self.valid is None else np.where(self.valid, self.values, np.nan)
-
-    def filled_rows(self) -> Ints:
-        if self.valid is None:
-            return np.flatnonzero(np.isfinite(self.values))
-        rows = np.flatnonzero(self.valid)
-        return rows[np.isfinite(self.values[rows])]
-
-    def take(self, rows: Ints) -> "Cells":
-        return Cells(self.values[rows], None if self.valid is None else self.valid[rows], self.is_clock)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from permway.errors import InputError, require_extra
-from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table, counted, spans
+from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
+from permway.tables.cells import Cells
 from permway.tables.dates import EARLIEST_DATE_S
 from permway.tables.names import Column
 

@@ -15,8 +15,9 @@ from pyarrow import csv
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.sources.logs.arrow import BadCellError, date_cells, number_cells
-from permway.sources.logs.table import Batch, Cells, Contents, Extent, Notes, Table
+from permway.sources.logs.table import Batch, Contents, Extent, Notes, Table
+from permway.tables.arrow import BadCellError, date_cells, number_cells
+from permway.tables.cells import Cells
 from permway.tables.dates import DateParser, is_date
 from permway.tables.delimited import Delimited, is_closing
 from permway.tables.files import ByteStream, File

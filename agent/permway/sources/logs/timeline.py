@@ -5,9 +5,10 @@ import numpy as np
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.samples import SECONDS_PER_DAY, Floats
-from permway.sources.logs.arrow import local_to_utc_s
 from permway.sources.logs.binding import Binding
-from permway.sources.logs.table import Batch, Cells, Notes
+from permway.sources.logs.table import Batch, Notes
+from permway.tables.arrow import local_to_utc_s
+from permway.tables.cells import Cells
 from permway.tables.dates import SPREADSHEET_DAYS, SPREADSHEET_EPOCH_S, epoch_unit_s
 
 

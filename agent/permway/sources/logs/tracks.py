@@ -9,19 +9,32 @@ import numpy as np
 
 from permway.errors import InputError, require_extra
 from permway.samples import Floats
-from permway.sources.logs.table import TIME, Batch, Cells, Contents, Extent, Notes, Table
+from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table
 from permway.sources.nmea import RANGE_ERROR_M, NmeaParser
+from permway.tables.cells import Cells
 from permway.tables.files import ByteStream, File, line_chunks, read_head
 from permway.tables.names import Column
 
 # The whole XML tree is held in memory.
 MAX_GPX_BYTES = 64 << 20
 
+# A receiver corrects its clock once it has heard the leap seconds.
+MAX_CLOCK_STEP_S = 20.0
+
 _COLUMNS = (TIME, *map(Column.of, ("lat [°]", "lon [°]", "gnss_speed [m/s]", "gnss_accuracy [m]")))
 
 
-def _contents(kind: str, file: File, word: str, rows: Floats) -> Contents:
+def _contents(kind: str, file: File, word: str, rows: Floats, notes: Notes) -> Contents:
     """Each row holds the values of `_COLUMNS`, then its number in the file. Empty columns are left out."""
+    behind_s = np.maximum.accumulate(rows[:, 0]) - rows[:, 0]
+    late = (behind_s > 0) & (behind_s < MAX_CLOCK_STEP_S)
+    if late.any():
+        notes.add(
+            file,
+            "fixes from just after the receiver set its clock back were dropped",
+            f"{word} {rows[late][0, -1]:.0f}",
+        )
+        rows = rows[~late]
     present = [index for index in range(len(_COLUMNS)) if np.isfinite(rows[:, index]).any()]
 
     def read(wanted: Sequence[int], _: Extent) -> Iterator[Batch]:
@@ -50,7 +63,7 @@ def open_nmea(file: File, notes: Notes) -> Contents:
         raise InputError(f"{file}: there is no position fix in it")
     if np.isnan(rows[:, 0]).all():
         raise InputError(f"{file}: the fixes have no date; the receiver must also send RMC or ZDA sentences")
-    return _contents("NMEA 0183", file, "line", rows[np.isfinite(rows[:, 0])])
+    return _contents("NMEA 0183", file, "line", rows[np.isfinite(rows[:, 0])], notes)
 
 
 def open_gpx(file: File, notes: Notes) -> Contents:
@@ -72,7 +85,7 @@ def open_gpx(file: File, notes: Notes) -> Contents:
         raise InputError(f"{file}: there are no track points with a time in it")
     if len(rows) < len(points):
         notes.add(file, f"{len(points) - len(rows)} points without a time were dropped")
-    return _contents("GPX", file, "point", rows)
+    return _contents("GPX", file, "point", rows, notes)
 
 
 def _gpx_fix(point: Any) -> tuple[float, ...]:

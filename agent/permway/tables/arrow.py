@@ -3,17 +3,21 @@
 Buffers are viewed directly, because pyarrow's own conversions import pandas.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from permway.config.logs import TextOptions
-from permway.samples import SECONDS_PER_DAY, Floats
-from permway.sources.logs.table import Cells
+from permway.samples import SECONDS_PER_DAY, Floats, Ints
+from permway.tables.cells import Cells
 from permway.tables.dates import DateParser, zone_of
 from permway.tables.names import unit_factor
+from permway.tables.numbers import parse_number
 
 # Splits a time round its fraction of a second. What is left changes only once a second.
 _FRACTION = r"^(?P<before>.*?\d:\d\d:\d\d|.*)(?:[.,:](?P<digits>\d+))?(?P<after>.*)$"
@@ -51,7 +55,10 @@ def number_cells(array: Any, options: TextOptions) -> Cells:
         letter = "i" if pa.types.is_signed_integer(kind) else "u"
         return _cells(array, _view(array, f"{letter}{kind.byte_width}").astype(np.float64))
     if not pa.types.is_temporal(kind):
-        return number_cells(array.cast(pa.float64()), options)
+        try:
+            return number_cells(array.cast(pa.float64()), options)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            raise BadCellError(0, f"values of type {kind} are not numbers") from None
     ticks = _view(array, f"i{kind.byte_width}")
     if pa.types.is_date(kind):
         seconds = ticks * (SECONDS_PER_DAY if kind.byte_width == 4 else 1e-3)
@@ -72,6 +79,31 @@ def local_to_utc_s(wall_s: Floats, options: TextOptions) -> Floats:
     return np.asarray(wall_s + (utc_s - hours)[index])
 
 
+def text_number_cells(array: Any, decimal: str) -> Cells:
+    """From numbers written as text."""
+    import pyarrow.compute as pc
+
+    array = array.cast(pa.string())
+    if decimal == "." and not pc.any(pc.match_substring_regex(array, r"[^-+.\deE]|^$")).as_py():
+        with suppress(pa.ArrowInvalid):
+            values = array.cast(pa.float64())
+            return _cells(values, _view(values, "f8"))
+    values, index = each_text(array, partial(parse_number, decimal=decimal))
+    return Cells(np.array(values, float)[index])
+
+
+def each_text(array: Any, convert: Callable[[str], Any]) -> tuple[list[Any], Ints]:
+    """Each different text converted once, and for each row the index of its own."""
+    coded = array.cast(pa.string()).dictionary_encode(null_encoding="encode")
+    index, values = _view(coded.indices, "i4"), []
+    for number, text in enumerate(coded.dictionary.to_pylist()):
+        try:
+            values.append(convert(text or ""))
+        except ValueError as error:
+            raise BadCellError(int(np.argmax(index == number)), error) from None
+    return values, index
+
+
 def date_cells(array: Any, parser: DateParser, options: TextOptions) -> Cells:
     """From dates and times written as text."""
     import pyarrow.compute as pc
@@ -85,17 +117,7 @@ def date_cells(array: Any, parser: DateParser, options: TextOptions) -> Cells:
         except pa.ArrowInvalid:
             continue
     parts = pc.extract_regex(array, _FRACTION).flatten()
-    before, digits, after = (part.dictionary_encode(null_encoding="encode") for part in parts)
-    befores, fractions, afters = (
-        [text or "" for text in part.dictionary.to_pylist()] for part in (before, digits, after)
-    )
-    pairs = _view(before.indices, "i4").astype(np.int64) * len(afters) + _view(after.indices, "i4")
-    pairs, first_rows, index = np.unique(pairs, return_index=True, return_inverse=True)
-    whole_s = np.empty(len(pairs))
-    for number, pair in enumerate(pairs.tolist()):
-        try:
-            whole_s[number] = parser.seconds(befores[pair // len(afters)] + afters[pair % len(afters)])
-        except ValueError as error:
-            raise BadCellError(int(first_rows[number]), error) from None
-    fractions_s = np.array([float(f"0.{text}") for text in fractions])
-    return Cells(whole_s[index] + fractions_s[_view(digits.indices, "i4")], is_clock=True)
+    whole = pc.binary_join_element_wise(parts[0], parts[2], pc.utf8_slice_codeunits(parts[2], 0, 0))
+    whole_s, index = each_text(whole, parser.seconds)
+    fractions_s, fraction_index = each_text(parts[1], lambda digits: float(f"0.{digits}"))
+    return Cells(np.array(whole_s)[index] + np.array(fractions_s)[fraction_index], is_clock=True)
