@@ -3,7 +3,7 @@
 from permway_sim.wire.can_traffic import can_traffic
 from permway_sim.wire.outlets import CanGateway, Pty, PythonCanBus, TcpServer
 from permway_sim.wire.sending import Sender, SerialTrain
-from permway_sim.wire.serial_traffic import binary_traffic, nmea_traffic, text_traffic
+from permway_sim.wire.serial_traffic import binary_traffic, frame, nmea_traffic, sentence, text_traffic
 from permway_sim.wire.traffic import Delivery, Traffic
 
 __all__ = [
@@ -17,6 +17,8 @@ __all__ = [
     "Traffic",
     "binary_traffic",
     "can_traffic",
+    "frame",
     "nmea_traffic",
+    "sentence",
     "text_traffic",
 ]

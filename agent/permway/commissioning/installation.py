@@ -1,0 +1,114 @@
+"""The depot check: devices, route, stored state and broker, each tried for real."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from permway.commissioning.checks import Check
+from permway.commissioning.survey import Reading, survey
+from permway.config.file import Config
+from permway.config.sources import CanSource, ReplaySource, SerialSource
+from permway.errors import InputError
+from permway.samples import FAST_CHANNELS, Block
+from permway.sources.live import SourceHealth, open_sources
+from permway.store.inspection import check_state
+from permway.uplink.connection import check_broker
+
+# Some CAN adapters take two seconds to open.
+OPENING_S = 4.0
+_TROUBLES = ("bad_frames", "bad_lines", "oversized", "error_frames", "overruns", "clock_restarts", "reopens")
+_HINTS = {
+    "in use by another program": "; stop the agent first",
+    "Permission denied": "; this user must be in the device's group, usually dialout",
+    "no usable data": "; check the cable, the power, and the baud or bit rate",
+}
+
+
+def check_devices(config: Config, seconds: float) -> tuple[list[Reading], list[Check]]:
+    if not config.sources:
+        return [], [Check("sources", "failed", "there are no [[sources]], so the agent has nothing to read")]
+    try:
+        channels, blocks, health = asyncio.run(_listen(config, seconds))
+    except (InputError, OSError) as error:
+        return [], [Check("sources", "failed", _words(error))]
+    rates_hz = {
+        channel: source.rate_hz
+        for source in config.sources
+        if isinstance(source, SerialSource | CanSource) and source.rate_hz
+        for channel in source.channels
+    }
+    readings, checks = survey(blocks, channels, config, rates_hz)
+    # A dead source explains its own channels.
+    dead = {
+        channel
+        for source, state in zip(config.sources, health, strict=True)
+        if not isinstance(source, ReplaySource) and not state.counts["samples"]
+        for channel in source.channels
+    }
+    return readings, [*map(_source_check, health), *(one for one in checks if one.subject not in dead)]
+
+
+def check_services(config: Config) -> Iterator[Check]:
+    if config.route is None:
+        yield Check("route", "warning", "none: results have no chainage, and no segment state is kept")
+    else:
+        yield _attempt("route", _describe_route, config)
+    if (folder := config.state_dir) is None:
+        yield Check("state", "failed", "state_dir is not set, and the agent needs it")
+    else:
+        yield _attempt("state", lambda _: check_state(folder), config)
+    yield _attempt("broker", lambda _: check_broker(config.mqtt, config.vehicle_id), config)
+
+
+async def _listen(config: Config, seconds: float) -> tuple[frozenset[str], list[Block], list[SourceHealth]]:
+    sources = [
+        source.model_copy(update={"speedup": seconds}) if isinstance(source, ReplaySource) else source
+        for source in config.sources
+    ]
+    blocks: list[Block] = []
+    async with open_sources(sources) as live:
+        start_s = heard_s = None
+        async for block in live.blocks():
+            blocks.append(block)
+            start_s = block.until_s if start_s is None else start_s
+            if heard_s is None and any(set(series.channels) & set(FAST_CHANNELS) for series in block.series):
+                heard_s = min(float(series.time_s[0]) for series in block.series if len(series.time_s))
+            if block.until_s > (start_s + OPENING_S if heard_s is None else heard_s + seconds):
+                break
+            if all(source.state == "down" for source in live.health()):
+                break
+        return live.channels, blocks, live.health()
+
+
+def _source_check(source: SourceHealth) -> Check:
+    subject = f"source {source.name}"
+    if source.state not in ("up", "ended"):
+        detail = source.detail or "it does not open"
+        return Check(
+            subject, "failed", detail + "".join(_HINTS[cause] for cause in _HINTS if cause in detail)
+        )
+    counts = {name.replace("_", " "): source.counts.get(name, 0) for name in _TROUBLES}
+    # The port may open in the middle of a frame.
+    if troubles := [f"{count} {name}" for name, count in counts.items() if count > name.startswith("bad")]:
+        return Check(subject, "warning", f"works, with {', '.join(troubles)}")
+    return Check(subject, "ok", f"{source.counts.get('samples', 0):,} samples")
+
+
+def _describe_route(config: Config) -> str:
+    from permway.sources.route_file import load_route
+
+    assert config.route is not None
+    load_route(config.route)
+    return str(config.route)
+
+
+def _attempt(subject: str, describe: Callable[[Config], str], config: Config) -> Check:
+    try:
+        return Check(subject, "ok", describe(config))
+    except (InputError, OSError) as error:
+        return Check(subject, "failed", _words(error))
+
+
+def _words(error: Exception) -> str:
+    return (
+        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+    )

@@ -1,0 +1,77 @@
+"""The commissioning record: what was checked, on which log and configuration, and how it came out."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from permway import __version__
+from permway.commissioning.checks import Check
+from permway.commissioning.trial import TrialResult
+from permway.config.file import Config
+from permway.config.settings import Settings
+from permway.config.versions import config_version, file_version
+from permway.report.page import Badge, Page
+
+SCHEMA = 1
+_TONES = {"ok": "good", "warning": "alert", "failed": "immediate", "not checked": "plain"}
+
+
+def write_record(folder: Path, config: Config, trial: TrialResult) -> Path:
+    """A page to sign and the same as JSON, under a new name each time. Returns the page."""
+    now = datetime.now(UTC)
+    start = None if trial.start_utc_s is None else datetime.fromtimestamp(trial.start_utc_s, UTC)
+    facts = {
+        "vehicle": config.vehicle_id,
+        "result": _result(trial.checks),
+        "checked": now.isoformat(timespec="seconds"),
+        "trial_start": start and start.isoformat(timespec="seconds"),
+        "duration_s": round(trial.duration_s),
+        "distance_km": round(trial.distance_km, 2),
+        "top_speed_kmh": round(trial.top_speed_kmh),
+        "software": __version__,
+        "configuration": config_version(config),
+        "route": file_version(config.route),
+    }
+    logs = {str(path): file_version(path) if path.is_file() else None for path in trial.files}
+    settings = config.model_dump(mode="json", include=set(Settings.model_fields))
+    record = {"schema": SCHEMA, **facts, "checks": [*map(asdict, trial.checks)], "logs": logs}
+
+    page = Page(f"Commissioning record of {config.vehicle_id}", f"Checked {now:%Y-%m-%d %H:%M} UTC")
+    page.facts(
+        {
+            "Result": Badge(_result(trial.checks), _TONES[_worst(trial.checks)]),
+            "Trial began, UTC": f"{start:%Y-%m-%d %H:%M}" if start else "undated",
+            "Distance": f"{trial.distance_km:.1f} km",
+            "Top speed": f"{trial.top_speed_kmh:.0f} km/h",
+        }
+    )
+    page.heading("Checks")
+    rows = [(one.subject, Badge(one.outcome, _TONES[one.outcome]), one.text) for one in trial.checks]
+    page.table(["Check", "Outcome", "Found"], rows)
+    page.note(
+        "The trial does not check a sensor's gain or band. That takes a recording car's run to compare."
+    )
+    page.heading("What was checked")
+    versions = [(name.capitalize(), facts[name]) for name in ("software", "configuration", "route")]
+    page.table(["Item", "Version or hash"], [*versions, *logs.items()])
+    page.heading("Accepted")
+    page.text("Name, date and signature: " + "_" * 48)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = folder / f"commissioning-{config.vehicle_id}-{now:%Y%m%dT%H%M%SZ}"
+    with Path(f"{stem}.json").open("x", encoding="utf-8") as file:
+        json.dump(record | {"settings": settings}, file, indent=2, ensure_ascii=False)
+    page.write(Path(f"{stem}.html"))
+    return Path(f"{stem}.html")
+
+
+def _worst(checks: Sequence[Check]) -> str:
+    outcomes = {check.outcome for check in checks}
+    return next(outcome for outcome in ("failed", "warning", "not checked", "ok") if outcome in outcomes)
+
+
+def _result(checks: Sequence[Check]) -> str:
+    words = {"ok": "passed", "warning": "passed with warnings", "not checked": "incomplete"}
+    return words.get(_worst(checks), "failed")

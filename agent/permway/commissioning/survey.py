@@ -1,0 +1,147 @@
+"""Each channel's rate, gravity and noise over a few seconds, and what they say about its cable."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from permway.commissioning.checks import Check
+from permway.config.settings import Settings
+from permway.samples import (
+    ACCELERATION_CHANNELS,
+    CHANNEL_UNITS,
+    FAST_CHANNELS,
+    GRAVITY_MPS2,
+    Block,
+    Floats,
+)
+from permway.sources.recorder.writing import join_blocks
+
+MIN_RATE_HZ = 50.0
+RATE_TOLERANCE = 0.02
+MAX_LOST_SHARE = 0.001
+# Where track level lies at service speeds.
+NOISE_BAND_HZ = (1.0, 20.0)
+NOISE_MARGIN = 5.0
+STANDING_MPS = 0.3
+# Cant, a curve and a sensor's own offset stay within this.
+STEADY_TOLERANCE_MPS2 = 2.0
+GAIN_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """After calibration, in SI units. `peak` is the furthest from the mean, and shows a knock."""
+
+    channel: str
+    rate_hz: float | None = None
+    mean: float | None = None
+    rms: float | None = None
+    peak: float | None = None
+    noise_ug_per_rthz: float | None = None
+    lost_share: float = 0.0
+
+
+def survey(
+    blocks: Sequence[Block], channels: Collection[str], settings: Settings, rates_hz: Mapping[str, float]
+) -> tuple[list[Reading], list[Check]]:
+    """`rates_hz` is what the configuration says of each channel."""
+    found = {
+        name: (series.time_s, calibrated(settings, name, values))
+        for series in (join_blocks(blocks).series if blocks else ())
+        for name, values in series.channels.items()
+        if np.isfinite(values).sum() >= 2
+    }
+    readings = [
+        _reading(name, *found[name]) if name in found else Reading(name)
+        for name in CHANNEL_UNITS
+        if name in channels
+    ]
+    speeds = [found[name][1] for name in ("speed", "gnss_speed") if name in found]
+    standing = bool(speeds) and np.nanmax(np.abs(speeds[0])) < STANDING_MPS
+    checks = [
+        check
+        for reading in readings
+        for check in _judge(reading, settings, rates_hz.get(reading.channel), standing)
+    ]
+    varying = [reading.channel for reading in readings if reading.channel in FAST_CHANNELS and reading.rms]
+    for first, second in combinations(varying, 2):
+        if np.array_equal(found[first][1], found[second][1], equal_nan=True):
+            checks.append(Check(second, "failed", f"is identical to {first}: both read one sensor"))
+    if not {"speed", "gnss_speed", "lat"} & set(channels):
+        checks.append(Check("speed", "warning", "no source gives it, so track level cannot be measured"))
+    return readings, checks
+
+
+def calibrated(settings: Settings, channel: str, values: Floats) -> Floats:
+    sensor = settings.channel(channel)
+    return (values.astype(float) * sensor.scale + sensor.offset) * (-1 if sensor.axis == "reversed" else 1)
+
+
+def gravity_check(channel: str, mean_mps2: float) -> Check | None:
+    """What is wrong with an accelerometer's steady value. A vertical one reads gravity, or zero."""
+    in_g = mean_mps2 / GRAVITY_MPS2
+    if not channel.endswith("_z"):
+        if abs(mean_mps2) < STEADY_TOLERANCE_MPS2:
+            return None
+        cause = "this is a vertical axis; check the cable" if abs(in_g) > 0.8 else "it is tilted or offset"
+        return Check(channel, "failed", f"reads {mean_mps2:.2f} m/s² when level: {cause}", mean_mps2)
+    text = f"reads {mean_mps2:.2f} m/s² for gravity"
+    if abs(in_g - 1) <= GAIN_TOLERANCE or abs(mean_mps2) < 0.5:
+        return None
+    if abs(mean_mps2 + GRAVITY_MPS2) < STEADY_TOLERANCE_MPS2:
+        advice = f'it is upside down; turn it over, or change axis = "reversed" under [channels.{channel}]'
+        return Check(channel, "failed", f"{text}: {advice}", mean_mps2)
+    if abs(abs(mean_mps2) - 1) < 0.1:
+        return Check(channel, "failed", f'{text}: the values seem to be in g; set unit = "g"', mean_mps2)
+    if abs(mean_mps2 - GRAVITY_MPS2) < STEADY_TOLERANCE_MPS2:
+        return Check(channel, "warning", f"{text}: check its offset, scale and tilt", mean_mps2)
+    return Check(channel, "failed", f"{text}, neither 9.81 nor 0: check scale, unit and axis", mean_mps2)
+
+
+def _reading(channel: str, time_s: Floats, values: Floats) -> Reading:
+    present = np.isfinite(values)
+    intervals_s, mean = np.diff(time_s[present]), float(values[present].mean())
+    swing = values[present] - mean
+    fast = channel in FAST_CHANNELS
+    interval_s = float(np.median(intervals_s) if fast else intervals_s.mean())
+    lost_share = 1 - len(intervals_s) / np.rint(intervals_s / interval_s).sum() if fast else 0.0
+    rms = float(swing.std()) if np.ptp(swing) else 0.0
+    noise = _noise_ug_per_rthz(swing, 1 / interval_s) if channel in ACCELERATION_CHANNELS else None
+    return Reading(channel, 1 / interval_s, mean, rms, float(np.abs(swing).max()), noise, float(lost_share))
+
+
+def _noise_ug_per_rthz(swing: Floats, rate_hz: float) -> float | None:
+    window = np.hanning(len(swing) + 2)[1:-1]
+    density = 2 * np.abs(np.fft.rfft(swing * window)) ** 2 / (rate_hz * (window**2).sum())
+    frequency_hz = np.fft.rfftfreq(len(swing), 1 / rate_hz)
+    band = density[(frequency_hz >= NOISE_BAND_HZ[0]) & (frequency_hz <= NOISE_BAND_HZ[1])]
+    return float(np.sqrt(band.mean()) / GRAVITY_MPS2 * 1e6) if len(band) >= 5 else None
+
+
+def _judge(reading: Reading, settings: Settings, stated_hz: float | None, standing: bool) -> Iterator[Check]:
+    name, rate_hz = reading.channel, reading.rate_hz
+    if rate_hz is None or reading.mean is None:
+        if name == "lat":
+            yield Check("position", "warning", "no GNSS fix: the antenna needs open sky")
+        elif name in (*FAST_CHANNELS, "speed"):
+            yield Check(name, "failed", "no samples")
+        return
+    if name not in FAST_CHANNELS:
+        return
+    if rate_hz < MIN_RATE_HZ * (1 - RATE_TOLERANCE):
+        yield Check(name, "failed", f"{rate_hz:.1f} Hz is too slow; at least {MIN_RATE_HZ:g} Hz", rate_hz)
+    elif stated_hz and abs(rate_hz / stated_hz - 1) > RATE_TOLERANCE:
+        yield Check(name, "failed", f"arrives at {rate_hz:.1f} Hz, but rate_hz is {stated_hz:g}", rate_hz)
+    if reading.lost_share > MAX_LOST_SHARE:
+        text = f"{reading.lost_share:.1%} of the samples are lost: check the cable and the link's speed"
+        yield Check(name, "failed", text, reading.lost_share)
+    if not reading.rms:
+        yield Check(name, "failed", f"is stuck at {reading.mean:g}: a working sensor shows some noise")
+    elif name in ACCELERATION_CHANNELS and (check := gravity_check(name, reading.mean)):
+        yield check
+    stated_noise, noise = settings.channel(name).noise_ug_per_rthz, reading.noise_ug_per_rthz
+    if standing and noise and noise > NOISE_MARGIN * stated_noise:
+        text = f"noise at rest is {noise:.0f} µg/√Hz, not {stated_noise:g}: check screen, earth and mounting"
+        yield Check(name, "warning", text, noise)

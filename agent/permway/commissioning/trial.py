@@ -1,0 +1,61 @@
+"""All checks of a trial run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from permway.commissioning.checks import Check
+from permway.commissioning.odometer import check_scale, check_timing
+from permway.commissioning.sides import check_sides
+from permway.commissioning.survey import gravity_check
+from permway.commissioning.trial_log import GRID_HZ, Trial, read_trial
+from permway.config.logs import LogOptions
+from permway.config.settings import Settings
+from permway.errors import InputError
+from permway.samples import ACCELERATION_CHANNELS, KMH_PER_MPS
+from permway.sources.logs import find_journeys, open_log
+
+MIN_TRAVEL_M = 500.0
+
+
+@dataclass(frozen=True, slots=True)
+class TrialResult:
+    files: Sequence[Path]
+    start_utc_s: float | None
+    duration_s: float
+    distance_km: float
+    top_speed_kmh: float
+    checks: Sequence[Check]
+
+
+def check_trial(paths: Sequence[Path], options: LogOptions, settings: Settings) -> TrialResult:
+    """Of several journeys, as in the recorder's folder, the largest is the trial."""
+    journeys = find_journeys(paths, options)
+    if not journeys:
+        raise InputError(f"{paths[0]}: there is no log here")
+    files = max(journeys, key=lambda journey: sum(path.stat().st_size for path in journey))
+    log = open_log(files, options)
+    trial = read_trial(str(files[0]), log.blocks(), log.start_s, settings)
+    return TrialResult(
+        files,
+        log.start_s if log.dated else None,
+        len(trial.time_s) / GRID_HZ,
+        float(trial.distance_m(trial.time_s[-1:])[0]) / 1000,
+        float(np.nanmax(np.abs(trial.speed_mps), initial=0)) * KMH_PER_MPS,
+        judge_trial(trial, settings),
+    )
+
+
+def judge_trial(trial: Trial, settings: Settings) -> list[Check]:
+    steady = [
+        check
+        for name, values in trial.fast.items()
+        if name in ACCELERATION_CHANNELS and np.isfinite(values).any()
+        if (check := gravity_check(name, float(np.nanmean(values))))
+    ] or [Check("gravity", "ok", "every accelerometer has a plausible steady value")]
+    spread_m = np.ptp(trial.fix_m, axis=1).max() if len(trial.fix_s) else 0.0
+    if max(trial.distance_m(trial.time_s[-1:])[0], spread_m) < MIN_TRAVEL_M:
+        return [*steady, Check("trial", "failed", f"the log shows less than {MIN_TRAVEL_M:g} m of travel")]
+    return [*steady, *check_sides(trial), check_scale(trial, settings), *check_timing(trial)]
