@@ -113,3 +113,50 @@ def _curve(law: Law, age_years: Array, rng: np.random.Generator) -> Array:
             grown = np.cumsum(rng.gamma(gaps / 0.1, 0.1), axis=1)
             restarts = np.diff(age_years, axis=1, prepend=0.0) < 0
             return np.asarray(grown - np.maximum.accumulate(grown * restarts, axis=1))
+
+
+def simulate_inspections(
+    seed: int, segments: int = 257, inspections: int = 14
+) -> dict[str, NDArray[np.generic]]:
+    """A recording car's level and alignment SDs by rail, for 200 m segments at uneven intervals.
+
+    Half of the segments found over 1.2 mm in level or 0.8 mm in alignment are tamped before the next run.
+    """
+    rng = np.random.default_rng(seed)
+    days = np.cumsum(rng.integers(70, 300, inspections))
+    fresh_mm = (
+        np.array([0.45, 0.4]) * rng.lognormal(0, 0.2, (segments, 1)) * rng.lognormal(0, 0.15, (segments, 2))
+    )
+    rate = np.array([0.25, 0.1]) * rng.lognormal(0, 0.3, (segments, 1)) * rng.lognormal(0, 0.4, (segments, 2))
+    true_mm, runs = fresh_mm + rate * rng.uniform(0, 2, (segments, 1)), []
+    for gap_days in np.diff(days, prepend=days[0]):
+        true_mm = true_mm + rate * gap_days / DAYS_PER_YEAR
+        runs.append(np.repeat(true_mm, 2, axis=1) * rng.lognormal(0, 0.08, (segments, 4)))
+        tamped = (runs[-1] > [1.2, 1.2, 0.8, 0.8]).any(axis=1) & (rng.random(segments) < 0.5)
+        true_mm = np.where(tamped[:, None], fresh_mm, true_mm)
+    names = ("sd_left_mm", "sd_right_mm", "alignment_sd_left_mm", "alignment_sd_right_mm")
+    return {
+        "start_m": np.tile(np.arange(segments) * 2 * SEGMENT_M, inspections),
+        "date": np.repeat(np.datetime64("2015-01-01") + days, segments),
+        **dict(zip(names, np.vstack(runs).round(3).T, strict=True)),
+    }
+
+
+def paper_datasets(seed: int) -> dict[str, tuple[Array, Array]]:
+    """Yan, Costa and Corman's hypothetical datasets A to G, as times and values around y = 0.05 x.
+
+    The paper describes G in the same words as F, but calls it reduced: here it is every fourth of F.
+    """
+    even = np.arange(1.0, 41.0)
+    noisy = 0.05 * even + np.random.default_rng(seed).normal(0, 0.2, len(even))
+    exact = {
+        "A": even,
+        "B": even[3::4],
+        "C": np.r_[np.linspace(0.5, 19.5, 35), np.linspace(24, 40, 5)],
+        "D": np.r_[np.linspace(0.5, 10, 20), np.linspace(30.5, 40, 20)],
+        "E": np.linspace(10.5, 30, 40),
+    }
+    return {name: (x, 0.05 * x) for name, x in exact.items()} | {
+        "F": (even, noisy),
+        "G": (even[3::4], noisy[3::4]),
+    }

@@ -40,8 +40,8 @@ def read_passes(
     passes = pd.concat(frames, ignore_index=True)
     where = ", ".join(map(str, paths))
     if passes.empty:
-        causes = "; ".join(f"{count} {why}" for why, count in skipped.items()) or "no segment is stored"
-        raise InputError(f"{where}: no pass to forecast from: {causes}")
+        causes = "; ".join(f"{why}: {count}" for why, count in skipped.items()) or "no segment is stored"
+        raise InputError(f"{where}: no pass to forecast from ({causes})")
     if "end_m" in passes:
         ends_m = passes.groupby(["track", "start_m"], observed=True)["end_m"].agg(["min", "max"])
         for (track, start_m), near_m, far_m in ends_m[ends_m["max"] - ends_m["min"] > 1].itertuples():

@@ -129,14 +129,12 @@ def _report(plan: Plan, most_charts: int) -> Page:
     _show(page, plan.listed.drop(columns=["last_pass", "last_sd_mm"]), "No segment is at risk.")
     if len(doubtful := unconfirmed(forecasts, plan.listed)):
         page.subheading("To confirm")
-        page.text(
-            "These read over their limit on the latest pass, but their forecast does not put them on the list."
-        )
+        page.text("These read over their limit on the latest pass, but are not on the list.")
         _show(page, doubtful.drop(columns=list(LIMIT_DATES)), "")
     if plan.ranking is not None:
         page.heading("Backtest")
         page.text(
-            "Each model forecast your later passes from the earlier ones. The errors include measurement noise."
+            "Each model forecast your later passes from earlier ones. Errors include measurement noise."
         )
         _show(page, plan.ranking, "The histories are too short for a backtest.")
     return page

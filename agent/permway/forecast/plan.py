@@ -67,7 +67,7 @@ def make_plan(paths: Sequence[Path], request: Request) -> Plan:
     forecasts = planning.forecast_table(histories, model, request.at_s)
     listed = planning.maintenance_list(forecasts, request.least_probability, request.join_m)
     for reason, count in forecasts["note"][forecasts["low_mm"].isna()].value_counts().items():
-        notes.append(f"{count} segments have {reason}.")
+        notes.append(f"Segments with {reason} ({count}).")
     ranking = None
     if request.backtest:
         ranking = backtest(histories, fitters, request.at_s - histories.time_s.max())
@@ -91,7 +91,7 @@ def _histories(paths: Sequence[Path], request: Request) -> tuple[Histories, list
         raise InputError(f"{where}: {error}") from None
     skipped["passes after the forecast date"] = int(later.sum())
     skipped["repeated rows"] = len(passes) - len(histories.time_s)
-    return histories, [f"Left out {count} {why}." for why, count in skipped.items() if count]
+    return histories, [f"Left out, {why}: {count}." for why, count in skipped.items() if count]
 
 
 def _with_limits(histories: Histories, request: Request, notes: list[str]) -> Histories:

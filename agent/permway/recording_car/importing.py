@@ -17,7 +17,7 @@ OFFSET_COLUMNS = ("run", "track", "basis", "chainage_m", "offset_m", "correlatio
 def import_runs(
     runs: Sequence[Run], folder: Path, *, segment_m: int, by: Basis | None, search_m: float
 ) -> list[str]:
-    """Returns what to tell the user. The earliest run of a track gives the chainage; `by=None` keeps each run's own."""
+    """Returns what to tell the user. A track's earliest run gives the chainage, unless `by` is None."""
     for run in runs:
         if run.date is None:
             raise InputError(f"{run.name}: no date in a 'date' column or in the file's name; give --date")
@@ -38,7 +38,8 @@ def import_runs(
                 found.chainage_m.round(2), found.offset_m.round(3), found.correlation.round(3), strict=True
             )
             offsets += [(run.name, run.track, found.basis, *point) for point in points]
-            told = f"aligned by {found.basis}, offset {found.offset_m.min():+.2f} to {found.offset_m.max():+.2f} m"
+            least_m, most_m = found.offset_m.min(), found.offset_m.max()
+            told = f"aligned by {found.basis}, offset {least_m:+.2f} to {most_m:+.2f} m"
             run = found.run
             break
         placed.append(run)

@@ -37,7 +37,7 @@ def forecast(
         list[Path],
         typer.Argument(
             metavar="TABLE...",
-            help="track, start_m, date, sd_mm; or a segments.csv, a replay's output folder or a state folder.",
+            help="track, start_m, date, sd_mm; or a segments.csv, or an output or state folder.",
         ),
     ],
     at: Annotated[str, typer.Option(metavar="DATE", help="The date to forecast for, e.g. 2027-06-01.")],

@@ -1,0 +1,87 @@
+"""Reads a table of inspections, and pairs each with the earlier one that it is to be forecast from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.recording_car.rows import refuse_rows
+from permway.recording_car.runs import UNNAMED_TRACK
+from permway.tables import read_table
+
+KEYS = ["track", "start_m"]
+# Each quantity is taken by rail where the table allows, or else as one column.
+LEVEL = (("sd_left_mm", "sd_right_mm"), "sd_mm")
+ALIGNMENT = (("alignment_sd_left_mm", "alignment_sd_right_mm"), "alignment_sd_mm")
+INDICATORS = tuple(name for rails, single in (LEVEL, ALIGNMENT) for name in (*rails, single))
+_PAPER_HEADINGS = dict(zip(("sdll_l", "sdll_r", "sda_l", "sda_r"), (*LEVEL[0], *ALIGNMENT[0]), strict=True))
+
+
+def read_inspections(
+    path: Path, options: TextOptions, indicators: Sequence[str] | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """A row per segment and day, in order, with `track, start_m, date` and the indicators; and notes."""
+    rows = read_table(
+        path,
+        texts=["track"],
+        numbers=["start_m", *INDICATORS],
+        dates=["date"],
+        optional={"track", *INDICATORS} - set(indicators or ()),
+        aliases={"time": "date", "segment": "start_m", "tseg": "start_m", **_PAPER_HEADINGS},
+        options=options,
+    )
+    if indicators is None:
+        held = {name for name in INDICATORS if name in rows and rows[name].notna().any()}
+        groups = [rails if held >= set(rails) else [single] for rails, single in (LEVEL, ALIGNMENT)]
+        indicators = [name for group in groups for name in group if name in held]
+    if not indicators:
+        raise InputError(f"{path}: no standard deviations; the study reads {', '.join(INDICATORS)}")
+    complete = rows.dropna(subset=indicators)
+    if complete.empty:
+        raise InputError(f"{path}: no row has all of {', '.join(indicators)}")
+    for column in ("start_m", "date"):
+        refuse_rows(path, complete[column].isna(), f"{column} is empty")
+    for column in indicators:
+        refuse_rows(path, complete[column] < 0, f"{column} is negative")
+    dated = complete.assign(track=complete.get("track", UNNAMED_TRACK), date=complete["date"].dt.floor("D"))
+    distinct = dated[[*KEYS, "date", *indicators]].drop_duplicates()
+    inspections = distinct.groupby([*KEYS, "date"], as_index=False).mean()
+    counts = {
+        "Rows left out for lack of a standard deviation": len(rows) - len(complete),
+        "Rows merged with another of the same segment and day": len(complete) - len(inspections),
+    }
+    return inspections, [f"{what}: {count}." for what, count in counts.items() if count]
+
+
+def indicators_of(inspections: pd.DataFrame) -> list[str]:
+    return [name for name in INDICATORS if name in inspections]
+
+
+def needs_work(rows: pd.DataFrame, level_limit_mm: float, alignment_limit_mm: float) -> pd.Series:
+    """The condition: whether any standard deviation is over its limit."""
+    names = indicators_of(rows)
+    limits_mm = [alignment_limit_mm if name.startswith("alignment") else level_limit_mm for name in names]
+    return (rows[names] > limits_mm).any(axis=1)
+
+
+def cases(inspections: pd.DataFrame, condition: pd.Series, back: int | pd.Series) -> pd.DataFrame:
+    """Each inspection's `condition` beside the indicators of the one `back` inspections earlier.
+
+    `days` lie between the two, and `before` is the earlier condition. With `back` 0, as in the paper, they
+    are the days since the previous inspection.
+    """
+    row, steps = inspections.index.to_series(), pd.Series(back, inspections.index)
+    possible = inspections.groupby(KEYS).cumcount() >= steps.clip(lower=1)
+    later, source, previous = row[possible], (row - steps)[possible], (row - steps.clip(lower=1))[possible]
+    return (
+        inspections.loc[source]
+        .set_axis(later.index)
+        .assign(
+            date=inspections["date"],
+            days=(inspections["date"][later] - inspections["date"][previous].set_axis(later.index)).dt.days,
+            before=condition[previous].to_numpy(),
+            condition=condition,
+        )
+    )
