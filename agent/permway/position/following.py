@@ -11,12 +11,14 @@ from permway.position.paths import Path
 from permway.position.references import References
 from permway.position.route import Route, Spot
 
-WRONG_WAY_COST = 7.0
+_WRONG_WAY_COST = 7.0
+_UNSEEN_SLIP_COST = 7.0
+_LONGEST_SLIP_M = 120.0
 _BEST_LOCK_SCORE = 8.0
 # Renewed track looks nothing like its reference either, so a run of misses counts only so far.
 _MOST_MISS_COST = 5.0
-# Place and scale in 100 m: a reference carries the corrections of the pass that made it.
-_REFERENCE_WAVER = (0.1, 3e-4)
+# Place and scale in 100 m: a reference carries the odometer errors of the pass that made it.
+_REFERENCE_WAVER = (0.1, 2e-4)
 _LONGEST_STOP_IN_A_RUN_S = 1800.0
 _DOUBLE_TRACK_M = (2.5, 8.0)
 
@@ -45,6 +47,11 @@ class Node:
     # GNSS or the gyro says that the train is elsewhere, and no lock says otherwise.
     contradicted: bool = False
 
+    @property
+    def is_held(self) -> bool:
+        """Whether the best evidence to be had there confirmed the place."""
+        return self.sighted and not self.miss_cost
+
     def spot(self, behind_m: float = 0.0) -> Spot | None:
         return self.path.spot(self.belief.place(behind_m)) if self.path else None
 
@@ -63,53 +70,67 @@ class Follower:
         """A node and its score for each way that the train may have taken."""
         sigma_m = gnss.error_m(step, self.position.gnss_error_m)
         decay = math.exp(-step.duration_s / GNSS_WANDER_S)
-        # Doubt adds up in step with itself until a sighting ends it.
-        prior = last.belief.moved(
-            step.length_m, step.doubt_m * (step.doubt_m + 2 * last.doubt_m), decay, sigma_m**2
-        )
-        if step.duration_s > _LONGEST_STOP_IN_A_RUN_S:
-            prior = prior.loosened(scale=SCALE_ERROR_BETWEEN_RUNS**2)
-        elif last.reference_error_m:
-            prior = prior.loosened(*(step.length_m / STEP_M * error**2 for error in _REFERENCE_WAVER))
-        leading = step.sign or last.leading
+        prior, leading = self._predicted(last, step, decay, sigma_m), step.sign or last.leading
         if last.path is None:
             turned_m = step.start_m if step.after_stop and not step.sign else last.turned_m
             return [(Node(prior, prior, since_m=last.since_m, leading=leading, turned_m=turned_m), 0.0)]
-        reach_m = prior.path_m + lock.search_m(prior) + max(self.antenna_ahead_m * leading, 0)
+        search_m = lock.search_m(prior)
+        reach_m = prior.path_m + search_m + max(self.antenna_ahead_m * leading, 0)
         followed = []
         for path, cost in last.path.extended(self.route, reach_m):
-            if prior.place(step.length_m) > path.spans[-1].bounds_m()[1] + lock.search_m(prior):
+            if prior.place(step.length_m) > path.spans[-1].bounds_m()[1] + search_m:
                 continue
-            node = Node(
-                prior,
-                prior,
-                path,
-                decay,
-                gnss.aged(last.aside, step, sigma_m),
-                last.since_m,
-                leading,
-                last.turned_m,
-                self._runs_the_wrong_way(path.spot(prior.path_m)),
-                last.miss_cost,
-                last.doubt_m + step.doubt_m,
-                last.reference_error_m,
-            )
-            cost += WRONG_WAY_COST * (node.wrong_way and not last.wrong_way)
-            followed.append((node, self._weigh(node, path, step, sigma_m, last.locked is not None) - cost))
+            node, score, leap_m = self._on(path, last, step, prior, decay, sigma_m)
+            cost += _WRONG_WAY_COST * (node.wrong_way and not last.wrong_way)
+            followed.append((node, score - cost))
+            if leap_m and not node.locked:
+                # The fixes are on the track but far along it: either they are wrong, or the wheel slipped.
+                node, score, _ = self._on(path, last, step, prior.loosened(leap_m**2), decay, sigma_m)
+                followed.append((node, score - cost - _UNSEEN_SLIP_COST))
         return followed
 
-    def _weigh(self, node: Node, path: Path, step: Step, sigma_m: float, was_locked: bool) -> float:
-        sighting, score = None, 0.0
+    def _predicted(self, last: Node, step: Step, decay: float, sigma_m: float) -> Belief:
+        # Doubt adds up in step with itself until a sighting ends it.
+        doubt_variance = step.doubt_m * (step.doubt_m + 2 * last.doubt_m)
+        prior = last.belief.moved(step.length_m, doubt_variance, decay, sigma_m**2)
+        if step.duration_s > _LONGEST_STOP_IN_A_RUN_S:
+            prior = prior.loosened(scale=SCALE_ERROR_BETWEEN_RUNS**2)
+        if self._references and last.reference_error_m and (spot := last.spot()):
+            stretch = self._references.stretch(spot.track.name, spot.track.chainage_at(spot.along_m))
+            prior = prior._replace(path_m=prior.path_m + (stretch - 1) * step.length_m)
+            prior = prior.loosened(*(step.length_m / STEP_M * error**2 for error in _REFERENCE_WAVER))
+        return prior
+
+    def _on(
+        self, path: Path, last: Node, step: Step, prior: Belief, decay: float, sigma_m: float
+    ) -> tuple[Node, float, float]:
+        """The node on one path, its score, and how far along it any refused fixes lay."""
+        node = Node(
+            prior,
+            prior,
+            path,
+            decay,
+            gnss.aged(last.aside, step, sigma_m),
+            last.since_m,
+            step.sign or last.leading,
+            last.turned_m,
+            self._runs_the_wrong_way(path.spot(prior.path_m)),
+            last.miss_cost,
+            last.doubt_m + step.doubt_m,
+            last.reference_error_m,
+        )
+        sighting, score, leap_m = None, 0.0, 0.0
         if step.fixes:
             antenna_m = self.antenna_ahead_m * node.leading
-            sighting, node.aside, score = gnss.read(step, path, node.prior, node.aside, antenna_m, sigma_m)
-            node.contradicted = sighting is None
+            sighting, node.aside, score, leap_m = gnss.read(step, path, prior, node.aside, antenna_m, sigma_m)
+            # One fix may be a spike.
+            node.sighted, node.contradicted = sighting is not None, sighting is None and len(step.fixes) > 1
         if sighting:
-            innovation, variance = node.prior.surprise(sighting)
+            innovation, variance = prior.surprise(sighting)
             if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
                 # Either the receiver jumped or the wheel slipped. If the offset lasts, it was the wheel.
-                node.prior = node.prior.loosened(
-                    0.0 if was_locked else innovation**2 / 2, wander=innovation**2 / 2
+                node.prior = prior.loosened(
+                    0.0 if last.locked else innovation**2 / 2, wander=innovation**2 / 2
                 )
         elif bearing := self._bearing(node, path, step):
             sighting = bearing.sighting
@@ -117,30 +138,27 @@ class Follower:
             score += bearing.score
         score *= min(0.3 + step.length_m / STEP_M, 1) if step.length_m > 1 else 0
         node.belief = node.prior.given(sighting)
-        node.sighted = bool(sighting and sighting.by_gnss)
         score += self._lock(node, path, step, sighting)
         if node.sighted:
             node.doubt_m = 0.0
-        return score
+        return node, score, leap_m
 
     def _bearing(self, node: Node, path: Path, step: Step) -> gyro.Bearing | None:
-        start_m = max(step.end_m - gyro.WINDOW_M, node.since_m)
-        if step.end_m - start_m < gyro.SHORTEST_WINDOW_M or not (
-            turning := self.journey.turning(start_m, step.end_m)
-        ):
+        window_m = min(gyro.WINDOW_M, step.end_m - node.since_m)
+        if window_m < gyro.SHORTEST_WINDOW_M:
             return None
-        bearing = gyro.read(turning, path, node.prior)
-        spots = (
-            path.spot(node.prior.place(behind_m))
-            for behind_m in (0, (step.end_m - start_m) / 2, step.end_m - start_m)
-        )
-        if bearing.score < 0 and any(spot.track.on_chord(spot.along_m) for spot in spots):
+        turning = self.journey.turning(step.end_m - window_m, step.end_m)
+        bearing = turning and gyro.read(turning, path, node.prior)
+        spots = (path.spot(node.prior.place(share * window_m)) for share in (0, 0.5, 1))
+        if not bearing or (bearing.score < 0 and any(spot.track.on_chord(spot.along_m) for spot in spots)):
             return None
         return bearing
 
     def _lock(self, node: Node, path: Path, step: Step, sighting: Sighting | None) -> float:
-        reference = self._references and lock.window(self._references, step, path, node.belief)
-        if not reference:
+        """Lock the node to its reference if that can be done, and score the attempt."""
+        search_m = lock.search_m(node.belief)
+        reference = self._references and lock.window(self._references, step, path, node.belief, search_m)
+        if not (reference and self._references):
             if node.sighted:
                 # Past the end of the references, GNSS takes over again.
                 node.reference_error_m *= 0.9 if node.reference_error_m > 0.5 else 0
@@ -150,16 +168,21 @@ class Follower:
         offset_variance = reference.error_m**2 if node.reference_error_m < reference.error_m / 2 else 0.0
         if self._cells is None or self._cells[0] is not step:
             self._cells = step, self.journey.cells(step.start_m, step.end_m)
-        direction = path.span_at(node.belief.place(step.length_m / 2)).direction
-        found = lock.match(reference, step, self._cells[1], node.belief.loosened(offset_variance), direction)
+        cells, belief = self._cells[1], node.belief.loosened(offset_variance)
+        found = lock.match(reference, step, cells, belief)
+        if isinstance(found, lock.Miss) and not node.sighted:
+            # Nothing else would show that the wheel has slipped.
+            wide = lock.window(self._references, step, path, belief, search_m + _LONGEST_SLIP_M)
+            far = wide and lock.match(wide, step, cells, belief)
+            found = far if isinstance(far, lock.Lock) and far.evidence > _UNSEEN_SLIP_COST else found
         if found is None:
             return 0.0
         if isinstance(found, lock.Miss):
             cost = min(found.overlap_m / STEP_M, _MOST_MISS_COST - node.miss_cost)
             node.miss_cost += cost
             return -cost
-        innovation, variance = node.belief.surprise(found.sighting)
-        if innovation**2 > gnss.JUMP_SIGMAS**2 * (variance + offset_variance):
+        innovation, variance = belief.surprise(found.sighting)
+        if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
             offset_variance += innovation**2
         if offset_variance:
             node.prior = node.prior.loosened(offset_variance)
@@ -191,7 +214,7 @@ def reversed_at(node: Node, spot: Spot, step: Step) -> Node:
         node,
         belief=node.belief.reversed(),
         path=Path.leaving(spot.reversed()),
-        aside=gnss.Aside(-node.aside.mean_m, node.aside.variance),
+        aside=node.aside._replace(mean_m=-node.aside.mean_m),
         since_m=step.start_m,
         leading=step.sign or -node.leading,
         turned_m=node.turned_m if step.sign else step.start_m,

@@ -18,7 +18,14 @@ _SCATTER = 0.35
 _MAP_ERROR_M = 0.7
 # Receivers jump by several metres when satellites come and go.
 JUMP_SIGMAS = 3.5
-_LARGEST_JUMP_M = 25.0
+_LARGEST_JUMP_M = 15.0
+_LARGEST_LEAP_M = 200.0
+# An ordinary receiver does not stay this close to one track for long. One that does is a precise one, even if
+# it does not say so, and tells parallel tracks apart within a minute.
+_CENTRED_M = 1.1
+_CENTRED_BY_CHANCE_S = 15.0
+_CENTRED_SCORE_PER_S = 0.12
+_MOST_CREDIT = 8.0
 
 
 class Aside(NamedTuple):
@@ -26,14 +33,18 @@ class Aside(NamedTuple):
 
     mean_m: float = 0.0
     variance: float = math.inf
+    # How long the fixes have kept to the track's centre line, and the score that this has earned so far.
+    centred_s: float = 0.0
+    credit: float = 0.0
 
 
 class Reading(NamedTuple):
-    """`sighting` is None if the fixes do not fit the path."""
+    """`sighting` is None if the fixes do not fit the path; `leap_m` says if they only lie far along it."""
 
     sighting: Sighting | None
     aside: Aside
     score: float
+    leap_m: float = 0.0
 
 
 def error_m(step: Step, default_m: float) -> float:
@@ -46,7 +57,7 @@ def aged(aside: Aside, step: Step, sigma_m: float) -> Aside:
     if aside.variance == math.inf:
         return aside
     decay = math.exp(-step.duration_s / _SIDEWAYS_WANDER_S)
-    return Aside(aside.mean_m * decay, aside.variance * decay**2 + sigma_m**2 * (1 - decay**2))
+    return Aside(aside.mean_m * decay, aside.variance * decay**2 + sigma_m**2 * (1 - decay**2), *aside[2:])
 
 
 def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, sigma_m: float) -> Reading:
@@ -74,12 +85,15 @@ def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, 
         prior.place(behind_m) + ahead_m, scatter + step.doubt_m**2 / 4, behind_m, by_gnss=True
     )
     innovation, variance = prior.surprise(sighting)
-    if abs(left_m) > 4 * sigma_m + 1 or abs(innovation) > _LARGEST_JUMP_M + JUMP_SIGMAS * math.sqrt(variance):
+    if abs(left_m) > 4 * sigma_m + 1 or abs(innovation) > _LARGEST_LEAP_M + JUMP_SIGMAS * math.sqrt(variance):
         return Reading(None, aside, OFF_TRACK_SCORE)
+    if abs(innovation) > _LARGEST_JUMP_M + JUMP_SIGMAS * math.sqrt(variance):
+        return Reading(None, aside, OFF_TRACK_SCORE, innovation)
     aside, misfit = _aside_given(aside, left_m, scatter, sigma_m)
     # The place along the track is the same for parallel tracks, so it only has to be plausible.
     misfit += _misfit(innovation**2 / (variance + sigma_m**2))
-    return Reading(sighting, aside, max(ON_TRACK_SCORE - misfit, OFF_TRACK_SCORE))
+    aside, earned = _credited(aside, left_m, step)
+    return Reading(sighting, aside, max(ON_TRACK_SCORE - misfit, OFF_TRACK_SCORE) + earned)
 
 
 def _residuals(step: Step, path: Path, belief: Belief, lead_m: float) -> tuple[list[float], list[float]]:
@@ -101,7 +115,18 @@ def _aside_given(aside: Aside, left_m: float, scatter: float, sigma_m: float) ->
     if squared_sigmas > JUMP_SIGMAS**2:
         expected += innovation**2
     gain = expected / (expected + scatter)
-    return Aside(aside.mean_m + gain * innovation, expected * (1 - gain)), _misfit(squared_sigmas)
+    return Aside(aside.mean_m + gain * innovation, expected * (1 - gain), *aside[2:]), _misfit(squared_sigmas)
+
+
+def _credited(aside: Aside, left_m: float, step: Step) -> tuple[Aside, float]:
+    """Score for keeping to the centre line, which is taken back bit by bit once the fixes leave it."""
+    seconds = min(step.duration_s, 8.0)
+    if abs(left_m) > _CENTRED_M:
+        centred_s, earned = 0.0, -min(aside.credit, 2.0)
+    else:
+        centred_s = aside.centred_s + seconds
+        earned = _CENTRED_SCORE_PER_S * seconds * (centred_s > _CENTRED_BY_CHANCE_S)
+    return Aside(aside.mean_m, aside.variance, centred_s, min(aside.credit + earned, _MOST_CREDIT)), earned
 
 
 def _misfit(squared_sigmas: float) -> float:

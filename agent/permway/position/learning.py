@@ -19,6 +19,8 @@ _WORST_LEVEL_TO_REFRESH_MM = 0.2
 # Track that was renewed over kilometres gives no lock to keep its chainage by.
 _MISSES_TO_REPLACE = 3
 _SLACK_SAMPLES = 8
+# More than this is a slip of the wheel, which later passes do not repeat.
+_LARGEST_STRETCH = 0.01
 
 
 class _Sheet:
@@ -29,18 +31,26 @@ class _Sheet:
         self.time_s = int(time_s) % 2**32
         self.level = EMPTY.copy()
         self.noise_mm = np.full(TILE_SAMPLES, np.nan)
-        self.error_m = self.lock_error_m = 0.0
+        self.error_m = self.lock_error_m = self.mapped_m = self.rolled_m = 0.0
+
+    def tile(self) -> Tile:
+        stretch = self.mapped_m / self.rolled_m if self.rolled_m else 1.0
+        return Tile(self.level, self.error_m, stretch if abs(stretch - 1) < _LARGEST_STRETCH else 1.0)
 
 
 class Learner:
     def __init__(self, references: References, journey: Journey) -> None:
         self._references, self._journey = references, journey
         self._sheet: _Sheet | None = None
+        self._scale = 0.0
 
-    def learn(self, settled: Settled, time_s: float) -> None:
-        leg, fitting = settled.leg, settled.fitting
-        if settled.up_to_date or leg.placement != "mapped" or not fitting.upright:
+    def learn(self, settled: Settled, time_s: float, scale: float) -> None:
+        leg, knots, fitting, up_to_date = settled
+        if knots is None or up_to_date or leg.placement != "mapped" or not fitting.upright:
             return
+        # Only changes of stretch matter, so they are all taken against one scale.
+        if abs(scale - self._scale) > _LARGEST_STRETCH / 2:
+            self._scale = scale
         rising = slice(None, None, leg.direction)
         chainage_m = leg.chainage_m[rising]
         first, end = math.ceil(chainage_m[0] / SPACING_M), math.ceil(chainage_m[-1] / SPACING_M)
@@ -61,6 +71,7 @@ class Learner:
         )
         noise_mm = np.interp(distance_m, cells.distance_m, cells.error_mm)
         error_m = np.interp(sample_m, chainage_m, leg.error_m[rising])
+        path_m = np.interp(distance_m, knots.distance_m, knots.path_m)
         for index in range(first // TILE_SAMPLES, (end - 1) // TILE_SAMPLES + 1)[rising]:
             low, high = max(first, index * TILE_SAMPLES), min(end, (index + 1) * TILE_SAMPLES)
             if low >= high:
@@ -75,7 +86,9 @@ class Learner:
             )
             sheet.level[taken], sheet.noise_mm[taken] = level[given], noise_mm[given]
             sheet.error_m = max(sheet.error_m, float(error_m[(low + high) // 2 - first]))
-            sheet.lock_error_m = max(sheet.lock_error_m, settled.lock_error_m)
+            sheet.lock_error_m = max(sheet.lock_error_m, float(knots.lock_error_m.max()))
+            sheet.mapped_m += abs(path_m[given][-1] - path_m[given][0])
+            sheet.rolled_m += abs(distance_m[given][-1] - distance_m[given][0]) * self._scale
 
     def flush(self) -> None:
         sheet, self._sheet = self._sheet, None
@@ -83,7 +96,7 @@ class Learner:
             return
         track, index, _ = sheet.key
         old = self._references.tile(track, index)
-        new = Tile(sheet.level, sheet.error_m) if old is None else _revised(old, sheet)
+        new = sheet.tile() if old is None else _revised(old, sheet)
         if old is None or new.encode() != old.encode():
             self._references.put(track, index, new)
 
@@ -93,16 +106,16 @@ def _revised(old: Tile, sheet: _Sheet) -> Tile:
     stored = np.pad(np.diff(old.level.real), _SLACK_SAMPLES, constant_values=np.nan)
     by_lag, overlap_m = correlations(np.diff(sheet.level.real), stored)
     if overlap_m[_SLACK_SAMPLES] < SHORTEST_OVERLAP_M or by_lag[_SLACK_SAMPLES] >= UNCHANGED:
-        return Tile(_filled(old.level, sheet.level), old.error_m)
+        return Tile(_filled(old.level, sheet.level), old.error_m, old.stretch)
     if by_lag.max() >= UNCHANGED or np.nanmedian(sheet.noise_mm) > _WORST_LEVEL_TO_REFRESH_MM:
         return old
     if sheet.lock_error_m <= _WORST_LOCK_TO_REFRESH_M:
-        return Tile(np.where(np.isnan(sheet.level.real), old.level, sheet.level), old.error_m)
+        return Tile(np.where(np.isnan(sheet.level.real), old.level, sheet.level), old.error_m, old.stretch)
     # The same log may be replayed any number of times.
     if abs(sheet.time_s - old.last_miss_s) < 120 and old.misses:
         return old
     if old.misses + 1 >= _MISSES_TO_REPLACE:
-        return Tile(sheet.level, sheet.error_m)
+        return sheet.tile()
     return replace(old, misses=old.misses + 1, last_miss_s=sheet.time_s)
 
 

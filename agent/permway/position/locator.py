@@ -57,7 +57,7 @@ class Locator:
         if not sighted:
             return self._off_the_map(distance_m)
         track, along_m, _ = sighted.spot
-        chainage_m = float(track.chainage(np.array(along_m)))
+        chainage_m = track.chainage_at(along_m)
         return self._on(
             track, along_m, chainage_m, "mapped" if sighted.is_sure else "ambiguous", sighted.error_m
         )

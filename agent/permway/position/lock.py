@@ -73,22 +73,24 @@ class Window(NamedTuple):
     level: Level
     error_m: float
     lags: int
+    direction: int
 
 
-def window(references: References, step: Step, path: Path, belief: Belief) -> Window | None:
+def window(references: References, step: Step, path: Path, belief: Belief, reach_m: float) -> Window | None:
     if step.length_m < SHORTEST_OVERLAP_M:
         return None
-    lags, count = math.ceil(search_m(belief) / SPACING_M), int(step.length_m * belief.scale / SPACING_M)
+    lags, count = math.ceil(reach_m / SPACING_M), int(step.length_m * belief.scale / SPACING_M)
     path_m = belief.place(step.length_m) + np.arange(-lags, count + lags) * SPACING_M
     level, errors_m = np.full(len(path_m), EMPTY[0]), []
     for span, part in path.pieces(path_m):
         if found := references.sample(span.track.name, span.track.chainage(span.along(path_m[part]))):
             level[part] = found[0] if span.direction > 0 else found[0].conj()
             errors_m.append(found[1])
-    return Window(path_m, level, max(errors_m), lags) if errors_m else None
+    direction = path.span_at(belief.place(step.length_m / 2)).direction
+    return Window(path_m, level, max(errors_m), lags, direction) if errors_m else None
 
 
-def match(reference: Window, step: Step, cells: Cells, belief: Belief, direction: int) -> Lock | Miss | None:
+def match(reference: Window, step: Step, cells: Cells, belief: Belief) -> Lock | Miss | None:
     """None if there is too little to compare."""
     path_m = reference.path_m[reference.lags : -reference.lags]
     distance_m = step.end_m - (belief.path_m - path_m) / belief.scale
@@ -125,14 +127,13 @@ def match(reference: Window, step: Step, cells: Cells, belief: Belief, direction
     centre = float(weights @ np.arange(len(used)) / weights.sum()) + 0.5
     behind_m = step.end_m - distance_m[0] - centre * SPACING_M / belief.scale
     freedom = _FREEDOM_PER_M[source] * peak.overlap_m
-    variance = (1 / peak.correlation**2 - 1) / (freedom * _WAVENUMBER_RAD_PER_M**2) + _BEST_ERROR_M[
-        source
-    ] ** 2
+    variance = (1 / peak.correlation**2 - 1) / (freedom * _WAVENUMBER_RAD_PER_M**2)
+    variance += _BEST_ERROR_M[source] ** 2
     sighting = Sighting(
         float(reference.path_m[0]) + (centre + peak.lag) * SPACING_M, variance, float(behind_m)
     )
-    sideways = correlation(other, under.imag)
-    facing = direction * (1 if sideways > 0 else -1) if abs(sideways) > _CLEAR_CROSS_LEVEL else 0
+    sideways = _correlation(other, under.imag)
+    facing = reference.direction * (1 if sideways > 0 else -1) if abs(sideways) > _CLEAR_CROSS_LEVEL else 0
     up_to_date = peak.correlation >= UNCHANGED and not np.isnan(under).any()
     both_rails = 2 * np.count_nonzero(seen.imag == seen.imag) > len(seen)
     return Lock(
@@ -140,16 +141,14 @@ def match(reference: Window, step: Step, cells: Cells, belief: Belief, direction
     )
 
 
-def correlation(first: Floats, second: Floats) -> float:
+def _correlation(first: Floats, second: Floats) -> float:
     """Over the samples that both have; NaN if they are too few."""
     both = ~np.isnan(first + second)
     first, second = first[both], second[both]
     energy = float(first @ first) * float(second @ second)
-    return (
-        float(first @ second) / math.sqrt(energy)
-        if energy and len(first) * SPACING_M >= SHORTEST_OVERLAP_M
-        else math.nan
-    )
+    if not energy or len(first) * SPACING_M < SHORTEST_OVERLAP_M:
+        return math.nan
+    return float(first @ second) / math.sqrt(energy)
 
 
 def correlations(seen: Floats, stored: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from permway.position import datum
 from permway.position.fixes import RecentFixes
 from permway.position.following import Follower
 from permway.position.journey import STEP_M, Journey, Step
+from permway.position.knots import OVERSHOOT_M
 from permway.position.learning import Learner
 from permway.position.legs import Leg
 from permway.position.references import References
@@ -119,7 +120,7 @@ class Navigator:
             is_clear = tracking.lost_m is None and len(tracking.accounts) == 1
         else:
             is_clear = (
-                all(node.sighted and not node.miss_cost for node in best.nodes[-_HINDSIGHT_STEPS:])
+                all(node.is_held for node in best.nodes[-_HINDSIGHT_STEPS:])
                 and best.last.belief.kk < _SCALE_ERROR_TO_SETTLE**2
                 and min(tracking.disputed(), default=math.inf) >= tracking.steps[-_HINDSIGHT_STEPS].start_m
             )
@@ -133,13 +134,11 @@ class Navigator:
         tracking = self._tracking
         best, last_step = tracking.accounts[0], tracking.steps[count - 1]
         legs = []
-        for settled in self._settler.settle(
-            tracking.steps, best.nodes, self._fittings, tracking.disputed(), count
-        ):
+        for settled in self._settler.settle(tracking, self._fittings, count):
             legs.append(settled.leg)
             self._pin(settled.leg.track)
             if self._learner:
-                self._learner.learn(settled, last_step.end_s)
+                self._learner.learn(settled, last_step.end_s, best.last.belief.scale)
         if self._learner and last_step.halted:
             self._learner.flush()
         belief = best.last.belief
@@ -183,7 +182,7 @@ class Navigator:
             tracking = advance(tracking, step, self._quick_follower)
         node = tracking.accounts[0].last
         spot = node.spot()
-        if spot is None or not -STEP_M / 4 < spot.along_m < spot.track.length_m + STEP_M / 4:
+        if spot is None or not -OVERSHOOT_M < spot.along_m < spot.track.length_m + OVERSHOOT_M:
             return None
         self._pin(spot.track.name)
         is_sure = not node.contradicted and not any(

@@ -53,6 +53,10 @@ class Path(NamedTuple):
     def leaving(cls, spot: Spot) -> "Path":
         return cls((Span.entering(0.0, spot),), -1e-6)
 
+    def bounds_m(self) -> tuple[float, float]:
+        """Where the first track starts and the last one ends."""
+        return self.spans[0].bounds_m()[0], self.spans[-1].bounds_m()[1]
+
     def span_at(self, path_m: float) -> Span:
         return self.spans[max(bisect_right(self.spans, path_m, key=_start) - 1, 0)]
 

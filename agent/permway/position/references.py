@@ -17,7 +17,7 @@ TILE_M = 100.0
 SPACING_M = 0.5
 TILE_SAMPLES = round(TILE_M / SPACING_M)
 _VERSION = 1
-_HEADER = struct.Struct("<BBfI")
+_HEADER = struct.Struct("<BBffI")
 _UNITS_PER_MM = 100
 _MISSING = -(2**15)
 
@@ -27,28 +27,34 @@ Level = NDArray[np.complex128]
 
 @dataclass(frozen=True, slots=True)
 class Tile:
-    """`error_m` is how well its chainage matches the ground. `misses` counts passes that found it changed."""
+    """`error_m` is how well its chainage matches the ground. `misses` counts passes that found it changed.
+
+    `stretch` is length on the map over length by odometer in the pass that made it. Later passes repeat
+    it, and so keep to the reference where tamping has left nothing to lock on.
+    """
 
     level: Level
     error_m: float
+    stretch: float = 1.0
     misses: int = 0
     last_miss_s: int = 0
 
     def encode(self) -> bytes:
         units = np.clip(np.rint(self.level.view(np.float64) * _UNITS_PER_MM), _MISSING + 1, -_MISSING - 1)
         samples = np.where(np.isnan(units), _MISSING, units).astype("<i2")
-        return _HEADER.pack(_VERSION, self.misses, self.error_m, self.last_miss_s) + samples.tobytes()
+        header = _HEADER.pack(_VERSION, self.misses, self.error_m, self.stretch, self.last_miss_s)
+        return header + samples.tobytes()
 
     @classmethod
     def decode(cls, record: bytes) -> Self:
         if len(record) != _HEADER.size + 4 * TILE_SAMPLES or record[0] != _VERSION:
             raise InputError("a reference profile is damaged, or was written by a newer permway")
-        _, misses, error_m, last_miss_s = _HEADER.unpack_from(record)
-        if not 0 <= error_m < 1000:
-            raise InputError("a reference profile is damaged: its position error is not a length")
+        _, misses, error_m, stretch, last_miss_s = _HEADER.unpack_from(record)
+        if not (0 <= error_m < 1000 and 0.5 < stretch < 2):
+            raise InputError("a reference profile is damaged")
         samples = np.frombuffer(record, "<i2", offset=_HEADER.size)
         level = np.where(samples == _MISSING, np.nan, samples / _UNITS_PER_MM).view(np.complex128)
-        return cls(level, error_m, misses, last_miss_s)
+        return cls(level, error_m, stretch, misses, last_miss_s)
 
 
 def tile_key(track: str, index: int) -> str:
@@ -82,6 +88,10 @@ class References:
     def put(self, track: str, index: int, tile: Tile) -> None:
         self._memory.put("references", tile_key(track, index), tile.encode())
         self.tile.cache_clear()
+
+    def stretch(self, track: str, chainage_m: float) -> float:
+        tile = self.tile(track, math.floor(chainage_m / TILE_M))
+        return tile.stretch if tile else 1.0
 
     def sample(self, track: str, chainage_m: Floats) -> tuple[Level, float] | None:
         """The level at chainages that rise or fall, and the largest error of the tiles that give it."""

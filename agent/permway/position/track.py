@@ -76,6 +76,11 @@ class Track:
     def along(self, chainage_m: Floats) -> Floats:
         return np.interp(chainage_m, self._scale[1], self._scale[0])
 
+    def chainage_at(self, along_m: float) -> float:
+        if len(self.marks) == 1:
+            return along_m - self.marks[0][0] + self.marks[0][1]
+        return float(np.interp(along_m, self._scale[0], self._scale[1]))
+
     @cached_property
     def edges(self) -> Floats:
         """The fields of `Edge`, a row for each."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from permway.position import gnss, gyro
 from permway.position.following import Follower, Node, restarted, reversed_at
 from permway.position.fusion import SCALE_ERROR_BETWEEN_RUNS, Belief
-from permway.position.journey import Step
+from permway.position.journey import STEP_M, Step
 from permway.position.paths import Path
 from permway.position.route import FARTHEST_SEARCH_M, Spot
 
@@ -77,7 +77,8 @@ def advance(tracking: Tracking, step: Step, follower: Follower) -> Tracking:
     starts = [start for account in accounts for start in _settings_off(account, step)]
     if best.last.path:
         off_the_map = restarted(best.last, None, best.last.belief, step.start_m)
-        starts.append(best._replace(score=best.score - _ON_OR_OFF_THE_MAP_COST, last=off_the_map))
+        disputed = best.disputed | _parting(best.last, tracking.steps)
+        starts.append(Account(best.score - _ON_OR_OFF_THE_MAP_COST, off_the_map, best.nodes, disputed))
     followed = _followed(starts, step, follower)
     steps = (*tracking.steps, step)
     leader = max(followed, key=lambda account: account.score).last
@@ -87,7 +88,10 @@ def advance(tracking: Tracking, step: Step, follower: Follower) -> Tracking:
         lost_m = None if found or len(step.fixes) > 1 else lost_m
     elif leader.path is None or leader.contradicted:
         entering = best._replace(score=best.score - _ON_OR_OFF_THE_MAP_COST * (2 if best.last.path else 1))
-        followed += _followed(_at_fixes(entering, step, step.start_m, follower), step, follower)
+        followed += [
+            account._replace(disputed=account.disputed | _parting(account.last, steps))
+            for account in _followed(_at_fixes(entering, step, step.start_m, follower), step, follower)
+        ]
     if leader.path and not leader.locked:
         followed += _followed(_sidesteps(best, followed, steps, follower), step, follower)
     return Tracking(_likeliest(followed, steps), steps, step.end_m, lost_m)
@@ -99,6 +103,13 @@ def _followed(accounts: list[Account], step: Step, follower: Follower) -> list[A
         for account in accounts
         for node, score in follower.follow(account.last, step)
     ]
+
+
+def _parting(node: Node, steps: tuple[Step, ...]) -> set[float]:
+    """The last step, if the train may have been beside the track in it, on one that the map lacks."""
+    low_m, high_m = node.path.bounds_m() if node.path else (0.0, 0.0)
+    is_mid_line = low_m + 2 * STEP_M < node.belief.path_m < high_m - STEP_M
+    return {step.start_m for step in steps[-1:] if is_mid_line}
 
 
 def _settings_off(account: Account, step: Step) -> list[Account]:
