@@ -14,7 +14,7 @@ import numpy as np
 from permway.errors import InputError
 from permway.memory import Draft, Memory
 from permway.position.drawing import LARGEST_STRETCH
-from permway.position.earth import offsets_m
+from permway.position.earth import lengths_m, offsets_m
 from permway.position.route import Route
 from permway.position.track import Track
 from permway.samples import Floats
@@ -73,20 +73,25 @@ def merged_pins(old: Floats, new: Floats) -> Floats:
     return pins[pins[:, _CHAINAGE].argsort()]
 
 
-def largest_shift_m(pins: Floats, others: Floats) -> float:
-    """How far apart two sets of pins put the same chainage."""
-    shifts_m = [0.0]
+def agree(pins: Floats, others: Floats) -> bool:
+    """Whether two sets of pins put the chainage that they share on the same ground."""
     for one, other in ((pins, others), (others, pins)):
-        index = other[:, _CHAINAGE].searchsorted(one[:, _CHAINAGE]).clip(1, len(other) - 1)
-        for row, before, after in zip(one, other[index - 1], other[index], strict=True):
-            apart_m = after[_CHAINAGE] - before[_CHAINAGE]
-            covered = (
-                before[_CHAINAGE] <= row[_CHAINAGE] <= after[_CHAINAGE] and 0 < apart_m < 1.5 * _PIN_SPACING_M
+        cuts = np.flatnonzero(np.diff(other[:, _CHAINAGE]) > 1.5 * _PIN_SPACING_M) + 1
+        for run in np.split(other, cuts):
+            if len(run) < 2:
+                continue
+            lon, lat = run[:, _LON], run[:, _LAT]
+            line = Track(
+                "", lon, lat, list(zip(lengths_m(lon, lat).tolist(), run[:, _CHAINAGE], strict=True))
             )
-            if covered and row[_SURVEYED] and before[_SURVEYED] and after[_SURVEYED]:
-                there = before + (after - before) * (row[_CHAINAGE] - before[_CHAINAGE]) / apart_m
-                shifts_m.append(float(np.hypot(*offsets_m(row[_LON], row[_LAT], there[_LON], there[_LAT]))))
-    return max(shifts_m)
+            surveyed = one[
+                (one[:, _SURVEYED] > 0)
+                & (np.interp(one[:, _CHAINAGE], run[:, _CHAINAGE], run[:, _SURVEYED]) == 1)
+            ]
+            # Pins are too far apart to follow a tight curve.
+            if _shifts_m(line, surveyed).max(initial=0) > 2 * SAME_GROUND_M:
+                return False
+    return True
 
 
 def pinned(route: Route, memory: Memory, notes: Counter[str]) -> Route:

@@ -11,7 +11,7 @@ from permway.position.journey import Step
 from permway.position.paths import Path
 from permway.samples import Floats
 
-# Usual corrections come slowly, so that a new reference is nearly straight. A locked pass is corrected at once.
+# Usual corrections come slowly, to keep a new reference straight. A locked pass is corrected at once.
 _FADE_M = 800.0
 _USUAL_CORRECTION_M = 5.0
 _LOCKED_FADE_M = 10.0

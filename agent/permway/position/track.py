@@ -17,7 +17,7 @@ HEADING_GRID_M = 10.0
 ASSET_REACH_M = 50.0
 # A curve drawn with longer edges than twice this is taken as straights with bends between them.
 _LONGEST_BEND_M = 60.0
-_LONGEST_SURVEYED_EDGE_M = 300.0
+LONGEST_SURVEYED_EDGE_M = 300.0
 _FAR_M = 1e7
 
 
@@ -99,7 +99,7 @@ class Track:
     def on_chord(self, along_m: float) -> bool:
         """Whether the edge there is so long that it may just bridge a tunnel that nobody surveyed."""
         index = bisect_right(self._inner_vertices_m, along_m)
-        return bool(self.along_m[index + 1] - self.along_m[index] > _LONGEST_SURVEYED_EDGE_M)
+        return bool(self.along_m[index + 1] - self.along_m[index] > LONGEST_SURVEYED_EDGE_M)
 
     def point(self, along_m: float) -> tuple[float, float]:
         """Longitude and latitude."""

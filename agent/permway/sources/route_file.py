@@ -178,3 +178,13 @@ def _number(properties: Json, key: str) -> float | None:
     if not low <= value <= high:
         raise InputError(f"{key} is {properties[key]!r}; expected a number from {low:.0f} to {high:.0f}")
     return value
+
+
+def write_route(path: Path, lon: Floats, lat: Floats, properties: Json) -> None:
+    """One track. Nothing is written that `load_route` would refuse."""
+    geometry = {"type": "LineString", "coordinates": np.column_stack([lon, lat]).round(8).tolist()}
+    stated = {key: value for key, value in properties.items() if value is not None}
+    feature = {"type": "Feature", "properties": stated, "geometry": geometry}
+    list(_read_feature(feature, None, str(path)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}) + "\n", encoding="utf-8")

@@ -1,0 +1,83 @@
+"""The file in which a fleet shares reference profiles, with the pins that tie their chainage to the ground."""
+
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import msgpack
+from pydantic import BaseModel, ValidationError
+
+from permway.errors import InputError
+from permway.memory import Changes, Memory
+from permway.position import datum
+from permway.position.references import Tile, split_key
+
+_FORMAT = "permway-references"
+_VERSION = 1
+# About 30,000 km of track.
+LARGEST_CONTENT_MB = 300
+
+
+class ReferenceSet(BaseModel, strict=True):
+    """Pins by track and tiles by key, each as it is stored."""
+
+    pins: dict[str, bytes]
+    tiles: dict[str, bytes]
+
+    def tiles_by_track(self) -> Counter[str]:
+        return Counter(split_key(key)[0] for key in self.tiles)
+
+
+def stored_references(memory: Memory, tracks: Collection[str] = ()) -> ReferenceSet:
+    tiles = {
+        key: tile for key, tile in memory.items("references") if not tracks or split_key(key)[0] in tracks
+    }
+    names = sorted({split_key(key)[0] for key in tiles})
+    return ReferenceSet(
+        pins={name: datum.encode_pins(datum.stored_pins(memory, name)) for name in names}, tiles=tiles
+    )
+
+
+def write_references(path: Path, references: ReferenceSet) -> None:
+    content = msgpack.packb({"format": _FORMAT, "version": _VERSION, **references.model_dump()})
+    path.write_bytes(gzip.compress(content, mtime=0))
+
+
+def read_references(path: Path) -> ReferenceSet:
+    not_ours = InputError(f"{path}: not a complete file from 'permway references export'")
+    try:
+        with gzip.open(path) as file:
+            content = file.read(LARGEST_CONTENT_MB * 10**6 + 1)
+        if len(content) > LARGEST_CONTENT_MB * 10**6:
+            raise InputError(f"{path}: holds over {LARGEST_CONTENT_MB} MB; export fewer tracks with --track")
+        fields = msgpack.unpackb(content)
+        if not isinstance(fields, dict) or fields.get("format") != _FORMAT:
+            raise not_ours
+        if fields.get("version") != _VERSION:
+            raise InputError(f"{path}: written by a newer permway; upgrade this one")
+        references = ReferenceSet.model_validate(fields)
+        if not references.tiles_by_track().keys() <= references.pins.keys():
+            raise not_ours
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, ValidationError) as error:
+        raise not_ours from error
+    return references
+
+
+def imported(references: ReferenceSet, memory: Memory, replace: bool) -> Changes:
+    """What to store. A track whose chainage lies elsewhere in this memory's history is refused."""
+    changes: Changes = {}
+    for name, record in references.pins.items():
+        theirs, ours = datum.decode_pins(record), datum.stored_pins(memory, name)
+        if len(ours) and not datum.agree(ours, theirs):
+            raise InputError(
+                f"track '{name}' has another chainage here than in the stored history, because the two were made "
+                "with different routes; import into a new state folder"
+            )
+        changes["learnt", datum.KEY_PREFIX + name] = datum.encode_pins(datum.merged_pins(ours, theirs))
+    for key, record in references.tiles.items():
+        Tile.decode(record)
+        if replace or memory.get("references", key) is None:
+            changes["references", key] = record
+    return changes
