@@ -1,0 +1,1 @@
+"""The control centre: collects a fleet's messages, merges them into defects and shows them live."""

@@ -1,0 +1,134 @@
+"""What operators do. Each action is one transaction, with its line in the audit trail."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, update
+
+from permway.centre import alerts, audit, ledger
+from permway.centre.database import insert_new, lock_defects, upsert
+from permway.centre.evidence import rank
+from permway.centre.folding import refold_where
+from permway.centre.review import UNSHELVED, notice
+from permway.centre.schema import defects, maintenance, segments, vehicles
+from permway.errors import InputError
+from permway.records import Severity
+from permway.samples import SECONDS_PER_DAY
+from permway.uplink.messages import Stretch
+
+LONGEST_SHELF_DAYS = 366
+_TRACE_REACH_M = 100.0
+_TRACE_VEHICLES = 3
+
+
+class Work(NamedTuple):
+    """Maintenance that was done."""
+
+    track: str
+    start_m: float
+    end_m: float
+    time_s: float
+    work: str = "tamping"
+
+
+class UnknownDefectError(Exception):
+    """No defect has that number."""
+
+
+class ConflictError(Exception):
+    """The defect is no longer as the operator saw it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operator:
+    connection: Connection
+    name: str
+    now_s: float
+
+    def note(self, action: str, text: str = "", defect_id: int | None = None) -> None:
+        audit.record(self.connection, self.now_s, self.name, action, text, defect_id)
+
+    def _defect(self, defect_id: int, seen: Severity | None = None, *, any_state: bool = False) -> Row[Any]:
+        lock_defects(self.connection)
+        if (defect := alerts.find(self.connection, defect_id)) is None:
+            raise UnknownDefectError(f"there is no defect {defect_id}")
+        if defect.state != "open" and not any_state:
+            raise ConflictError(f"defect {defect_id} is already {defect.state}")
+        if seen is not None and rank(defect.severity) > rank(seen):
+            raise ConflictError(f"defect {defect_id} has just escalated to {defect.severity}")
+        return defect
+
+    def _change(self, defect_id: int, action: str, text: str, **changes: Any) -> None:
+        self.connection.execute(update(defects).where(defects.c.id == defect_id).values(changes))
+        self.note(action, text, defect_id)
+
+    def acknowledge(self, defect_id: int, text: str = "", seen: Severity | None = None) -> None:
+        if self._defect(defect_id, seen).acknowledged_s is None:
+            self._change(
+                defect_id, "acknowledged", text, acknowledged_by=self.name, acknowledged_s=self.now_s
+            )
+
+    def comment(self, defect_id: int, text: str) -> None:
+        self._defect(defect_id, any_state=True)
+        self.note("commented", text, defect_id)
+
+    def close(self, defect_id: int, text: str = "", seen: Severity | None = None) -> None:
+        defect = self._defect(defect_id, seen)
+        # What is already known must not reopen it, even from a vehicle whose clock is ahead.
+        closed_s = max(self.now_s, defect.last_s)
+        self._change(defect_id, "closed", text, state="closed", closed_s=closed_s, **UNSHELVED)
+
+    def shelve(self, defect_id: int, reason: str, until_s: float, seen: Severity | None = None) -> None:
+        if not self.now_s < until_s <= self.now_s + LONGEST_SHELF_DAYS * SECONDS_PER_DAY:
+            raise InputError(f"until: must be within the next {LONGEST_SHELF_DAYS} days")
+        defect = self._defect(defect_id, seen)
+        shelf = {"shelved_until_s": until_s, "shelved_reason": reason, "shelved_value": defect.value}
+        self._change(defect_id, "shelved", f"Until {str(alerts.iso(until_s))[:10]}: {reason}", **shelf)
+
+    def unshelve(self, defect_id: int, text: str = "") -> None:
+        if self._defect(defect_id).shelved_until_s is not None:
+            self._change(defect_id, "unshelved", text, **UNSHELVED, **notice("returned", self.now_s))
+
+    def request_trace(self, defect_id: int) -> None:
+        """Ask the vehicles that saw it for their latest pass."""
+        defect = self._defect(defect_id, any_state=True)
+        if defect.owner is not None:
+            raise InputError("this defect has no place on a mapped track")
+        start_m, end_m = defect.chainage_m - _TRACE_REACH_M, defect.chainage_m + _TRACE_REACH_M
+        asked = defect.summary["vehicles"][:_TRACE_VEHICLES]
+        for vehicle in asked:
+            stretch = Stretch(track=defect.track, start_m=start_m, end_m=end_m)
+            ledger.queue_request(self.connection, vehicle, stretch=stretch)
+        self.note("asked for a trace", ", ".join(asked), defect_id)
+
+    def record_maintenance(self, work: Work, defect_id: int | None = None) -> None:
+        """It closes no defect: that stays a decision of its own."""
+        if problem := work_problem(work, self.now_s):
+            raise InputError(problem)
+        store_work(self.connection, [work])
+        if defect_id is not None:
+            self._defect(defect_id, any_state=True)
+        place = f"{work.track}, km {work.start_m / 1000:.3f} to {work.end_m / 1000:.3f}"
+        self.note(
+            "recorded maintenance", f"{work.work} on {str(alerts.iso(work.time_s))[:10]}: {place}", defect_id
+        )
+
+    def set_commissioning(self, vehicle: str, commissioning: bool) -> None:
+        upsert(self.connection, vehicles, [{"name": vehicle, "commissioning": commissioning}])
+        self.note("began commissioning" if commissioning else "ended commissioning", vehicle)
+
+
+def work_problem(work: Work, now_s: float) -> str | None:
+    if not work.end_m > work.start_m:
+        return "the work must end at a higher chainage than it starts"
+    if not 0 < work.time_s <= now_s + SECONDS_PER_DAY:
+        return "the date must be that of work already done"
+    return None
+
+
+def store_work(connection: Connection, works: Sequence[Work]) -> None:
+    insert_new(connection, maintenance, [work._asdict() for work in works])
+    for work in works:
+        overlaps = (segments.c.start_m < work.end_m, segments.c.end_m > work.start_m)
+        refold_where(connection, segments.c.track == work.track, *overlaps)

@@ -1,0 +1,113 @@
+"""Defects as people and other systems see them: the lists, and one defect with its history."""
+
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, func, select
+
+from permway.centre.merging import is_equipment
+from permway.centre.review import PAGED_SEVERITIES, is_paged
+from permway.centre.schema import audit, defects, reports, traces
+from permway.records import SEVERITIES
+from permway.uplink.messages import Trace, utc
+
+Json = dict[str, Any]
+ListName = Literal["open", "control", "engineer", "shelved", "ended"]
+
+_OPEN = defects.c.state == "open"
+_SHELVED = defects.c.shelved_until_s.is_not(None)
+_SERIOUS = and_(defects.c.severity.in_(PAGED_SEVERITIES), ~defects.c.trial)
+LISTS: dict[ListName, ColumnElement[bool]] = {
+    "open": _OPEN,
+    "control": and_(_OPEN, ~_SHELVED, _SERIOUS),
+    "engineer": and_(_OPEN, ~_SHELVED, ~_SERIOUS),
+    "shelved": and_(_OPEN, _SHELVED),
+    "ended": defects.c.state.in_(("closed", "cleared")),
+}
+SOUNDING = and_(LISTS["control"], defects.c.severity == "immediate", defects.c.acknowledged_s.is_(None))
+WORST_FIRST = case({name: -rank for rank, name in enumerate(SEVERITIES)}, value=defects.c.severity)
+_NEWEST_TRACES = 8
+
+
+def iso(time_s: float | None) -> str | None:
+    return utc(time_s).isoformat(timespec="milliseconds").replace("+00:00", "Z") if time_s else None
+
+
+def entry(defect: Row[Any]) -> Json:
+    """The worst alert event's own fields, and what the centre adds to them."""
+    row = defect._asdict()
+    shown = "shelved" if row["shelved_until_s"] else "control" if is_paged(row) else "engineer"
+    return {
+        **row["summary"],
+        "defect": row["id"],
+        "state": row["state"],
+        "list": shown if row["state"] == "open" else "ended",
+        "equipment": is_equipment(row["kind"]),
+        "commissioning": row["trial"],
+        "confirmations": len(row["summary"]["vehicles"]),
+        "first_seen": iso(row["first_s"]),
+        "last_seen": iso(row["last_s"]),
+        "reads_good": (row["cleared_s"] or 0.0) > row["last_s"],
+        "acknowledged": row["acknowledged_s"] is not None,
+        "acknowledged_by": row["acknowledged_by"],
+        "acknowledged_at": iso(row["acknowledged_s"]),
+        "shelved_until": iso(row["shelved_until_s"]),
+        "shelved_reason": row["shelved_reason"],
+        "closed_at": iso(row["closed_s"]),
+    }
+
+
+def listed(connection: Connection, name: ListName, limit: int | None = None) -> list[Json]:
+    order = [defects.c.last_s.desc()] if name == "ended" else [WORST_FIRST, defects.c.first_s.desc()]
+    query = select(defects).where(LISTS[name]).order_by(*order, defects.c.id).limit(limit)
+    return [entry(row) for row in connection.execute(query)]
+
+
+def list_sizes(connection: Connection) -> dict[str, int]:
+    wanted = {**LISTS, "sounding": SOUNDING}
+    sizes = connection.execute(select(*(func.count().filter(where) for where in wanted.values()))).one()
+    return dict(zip(wanted, sizes, strict=True))
+
+
+def find(connection: Connection, defect_id: int) -> Row[Any] | None:
+    return connection.execute(
+        select(defects).where(defects.c.id == defect_id, defects.c.state != "new")
+    ).first()
+
+
+def trail(connection: Connection, limit: int, *conditions: ColumnElement[bool]) -> list[Json]:
+    """Newest first."""
+    rows = connection.execute(select(audit).where(*conditions).order_by(audit.c.id.desc()).limit(limit))
+    return [
+        {"id": row.id, "time": iso(row.time_s), "defect": row.defect_id}
+        | {"who": row.who, "action": row.action, "text": row.text}
+        for row in rows
+    ]
+
+
+def detail(connection: Connection, defect: Row[Any]) -> Json:
+    events = select(reports.c.event).where(reports.c.defect_id == defect.id).order_by(reports.c.time_s.desc())
+    return entry(defect) | {
+        "reports": list(connection.scalars(events.limit(200))),
+        "audit": trail(connection, 200, audit.c.defect_id == defect.id),
+        "traces": _trace_ids(connection, defect),
+    }
+
+
+def _trace_ids(connection: Connection, defect: Row[Any]) -> list[int]:
+    """Those sent with its alerts, and those asked for later. Newest first."""
+    same_alert = and_(reports.c.vehicle == traces.c.vehicle, reports.c.alert_id == traces.c.alert_id)
+    ids = set(
+        connection.scalars(
+            select(traces.c.id).join(reports, same_alert).where(reports.c.defect_id == defect.id)
+        )
+    )
+    if defect.owner is None:
+        near = traces.c.start_m.between(defect.chainage_m - 2000, defect.chainage_m)
+        asked = select(traces.c.id).where(traces.c.track == defect.track, near, traces.c.alert_id.is_(None))
+        ids.update(connection.scalars(asked.where(traces.c.end_m >= defect.chainage_m)))
+    return sorted(ids, reverse=True)[:_NEWEST_TRACES]
+
+
+def trace(connection: Connection, trace_id: int) -> Json | None:
+    row = connection.execute(select(traces).where(traces.c.id == trace_id)).first()
+    return row and Trace.decode(row.payload).model_dump() | {"vehicle": row.vehicle}

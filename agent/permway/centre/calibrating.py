@@ -1,0 +1,53 @@
+"""Decides when gains are learnt again, and has the fleet's state follow them."""
+
+import math
+
+from permway.centre import audit
+from permway.centre.database import Database, count, counts, upsert
+from permway.centre.folding import refold_where
+from permway.centre.gains import Calibration, learn_calibrations, load_calibrations, recent_passes
+from permway.centre.schema import counters, gains, segments
+
+# Often while results are few, and at least daily later on.
+_GROWTH_SHARE = 0.05
+_LONGEST_WAIT_S = 86_400
+# A gain that moves by less is left as it is, since each change means folding every segment again.
+_SMALLEST_CHANGE = 0.005
+_UNKNOWN = Calibration(1.0, 0.0, 0, False)
+
+
+def calibrate_if_due(database: Database, now_s: float) -> None:
+    with database.read() as connection:
+        counted = counts(connection)
+    results = counted.get("segment_results", 0)
+    new = results - counted.get("calibrated_results", 0)
+    if new > _GROWTH_SHARE * results or (new and now_s > counted.get("calibrated_s", 0) + _LONGEST_WAIT_S):
+        calibrate(database, now_s)
+
+
+def calibrate(database: Database, now_s: float) -> None:
+    with database.read() as connection:
+        results = counts(connection).get("segment_results", 0)
+        table = recent_passes(connection)
+    learnt = learn_calibrations(table)
+    with database.write() as connection:
+        count(connection, "calibrations")
+        known = load_calibrations(connection)
+        moved = any(
+            abs(math.log(new.gain / known.get(key, _UNKNOWN).gain)) > _SMALLEST_CHANGE
+            for key, new in learnt.items()
+        )
+        rows = []
+        for (vehicle, source), new in learnt.items():
+            old = known.get((vehicle, source), _UNKNOWN)
+            if new.disagrees != old.disagrees:
+                action = "disagrees with the fleet" if new.disagrees else "agrees with the fleet"
+                text = f"{vehicle}, {source}: gain {new.gain:.2f}, scatter {new.scatter:.0%}"
+                audit.record(connection, now_s, audit.THE_CENTRE, action, text)
+            kept = new if moved else new._replace(gain=old.gain)
+            rows.append({"vehicle": vehicle, "source": source, **kept._asdict()})
+        upsert(connection, gains, rows)
+        if moved:
+            refold_where(connection, segments.c.state.is_not(None))
+        marks = {"calibrated_results": results, "calibrated_s": int(now_s)}
+        upsert(connection, counters, [{"name": name, "value": value} for name, value in marks.items()])

@@ -1,0 +1,111 @@
+"""The collector's loop: receive, commit, acknowledge, and do the upkeep in the time that is left."""
+
+import logging
+import select
+import threading
+import time
+
+from sqlalchemy import delete
+
+from permway.centre import ledger
+from permway.centre.database import Database, cause, upsert
+from permway.centre.folding import fold_again, fold_new_passes
+from permway.centre.intake import UNAVAILABLE, Delivery, Intake
+from permway.centre.link import NOT_TRIED, Link
+from permway.centre.review import return_from_shelf, review_stale
+from permway.centre.schema import collectors
+from permway.centre.settings import CentreConfig
+from permway.config.limits import Limits
+from permway.uplink.messages import Topic
+
+log = logging.getLogger(__name__)
+
+# A collector that has not written its row for this long is taken to have stopped.
+SILENT_S = 15.0
+_TICK_S = 1.0
+_IDLE_S = 0.1
+_FORGET_S = 3600.0
+
+
+def catch_up(database: Database, limits: Limits, now_s: float) -> bool:
+    """One short round of the work that new passes leave behind. Returns whether there was any."""
+    with database.write() as connection:
+        done = fold_new_passes(connection)
+    with database.write() as connection:
+        done += fold_again(connection)
+    with database.write() as connection:
+        done += review_stale(connection, limits, now_s)
+    return done > 0
+
+
+class Collector:
+    def __init__(self, database: Database, config: CentreConfig, name: str) -> None:
+        # Set once it has subscribed, or has found that it cannot.
+        self.tried = threading.Event()
+        self._database, self._limits, self._name = database, config.limits, name
+        self._intake = Intake(database, config.limits)
+        # Alerts have a connection of their own, so that they never queue behind a fleet's backlog.
+        groups = {"a": (Topic.ALERTS, Topic.STATUS, Topic.REPLIES), "b": (Topic.SEGMENTS, Topic.PROFILES)}
+        self._links = [
+            Link(config.mqtt, f"permway-centre-{name}-{suffix}", topics, config.share)
+            for suffix, topics in groups.items()
+        ]
+        self._connections = 0
+        self._tick_at_s = 0.0
+        self._told: str | None = ""
+        self._has_work = True
+        self._has_backlog = False
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self._turn()
+            except UNAVAILABLE as error:
+                log.warning("database: %s", cause(error))
+                stop.wait(0.5)
+            except Exception:
+                # The page shows a banner if this keeps the heartbeat from being written.
+                log.exception("the collector failed, and carries on")
+                stop.wait(1.0)
+        for link in self._links:
+            link.close()
+
+    def _turn(self) -> None:
+        sockets = [link.socket() for link in self._links if link.socket() is not None]
+        select.select(sockets, [], [], 0 if self._has_work else _IDLE_S)
+        for link in self._links:
+            link.read()
+            self._has_backlog = len(link.inbox) > 100
+            if link.inbox:
+                self._intake.take([Delivery(m.topic, m.payload, m.retain) for m in link.inbox], time.time())
+                link.acknowledge()
+                self._has_work = True
+        problem = next((link.problem for link in self._links if link.problem), None)
+        if problem != self._told or time.monotonic() >= self._tick_at_s:
+            self._tick(problem, time.time())
+        if self._has_work:
+            self._has_work = catch_up(self._database, self._limits, time.time())
+
+    def _tick(self, problem: str | None, now_s: float) -> None:
+        connections, requests = sum(link.connections for link in self._links), []
+        with self._database.write() as connection:
+            ledger.settle(connection, now_s)
+            if connections != self._connections:
+                ledger.ask_soon(connection, now_s)
+            # While messages queue at the broker, a gap may only be one of those.
+            if problem is None and not self._has_backlog:
+                ledger.ask_for_gaps(connection, now_s)
+            if problem is None:
+                requests = ledger.take_requests(connection)
+            return_from_shelf(connection, now_s)
+            upsert(connection, collectors, [{"name": self._name, "seen_s": now_s, "problem": problem}])
+            connection.execute(delete(collectors).where(collectors.c.seen_s < now_s - _FORGET_S))
+        # One that is lost from here on leaves its gap open, and so is made again.
+        for topic, payload in requests:
+            self._links[0].publish(topic, payload)
+        self._connections, self._told = connections, problem
+        self._tick_at_s = time.monotonic() + _TICK_S
+        # Imports, operators and other collectors leave work too.
+        self._has_work = True
+        if all(link.problem != NOT_TRIED for link in self._links):
+            self.tried.set()

@@ -1,0 +1,156 @@
+"""Opens and migrates the database, and hides the few differences between SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from permway.centre import schema
+from permway.errors import InputError
+
+Values = Mapping[str, Any]
+
+_MIGRATION_LOCK = 0x7065726D
+_SQLITE_PRAGMAS = (
+    "journal_mode=WAL",
+    # The broker forgets a message once it is acknowledged, so a commit must survive a power cut.
+    "synchronous=FULL",
+    "cache_size=-32000",
+    "wal_autocheckpoint=10000",
+    "journal_size_limit=100000000",
+)
+
+
+def database_url(data_dir: Path, url: str | None = None) -> URL:
+    if url is None:
+        data_dir.mkdir(parents=True, exist_ok=True)
+        return URL.create("sqlite", database=str(data_dir / "centre.db"))
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres"):
+        raise InputError("the database must be given as postgresql://USER@HOST:PORT/NAME")
+    return parsed.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self._one_writer: AbstractContextManager[Any] = nullcontext()
+        self._ids: dict[str, dict[tuple[Any, ...], int]] = {}
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            # Threads queue here, where SQLite's own lock would have them sleep and poll.
+            self._one_writer = threading.Lock()
+            arguments = {"timeout": 30, "isolation_level": None}
+            self.engine = create_engine(url, connect_args=arguments, max_overflow=50)
+            event.listen(self.engine, "connect", _set_pragmas)
+        else:
+            self.engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+        name = url.database if self.is_sqlite else url.render_as_string(hide_password=True)
+        try:
+            self._migrate()
+        except DBAPIError as error:
+            raise InputError(f"{name}: {cause(error)}") from error
+        except CommandError as error:
+            raise InputError(f"{name}: written by a newer permway ({error})") from error
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "permway.centre:migrations")
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def read(self) -> Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, durable once the block ends."""
+        with self._one_writer, self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def ids(
+        self, table: Table, columns: Sequence[str], keys: Collection[tuple[Any, ...]]
+    ) -> Mapping[tuple[Any, ...], int]:
+        """Row ids by natural key, adding the rows that are missing. Call it outside `write`.
+
+        Such rows are never deleted and are committed here, which is what makes them safe to remember.
+        """
+        known = self._ids.setdefault(table.name, {})
+        key_columns = [table.c[name] for name in columns]
+        for part in chunks(sorted({key for key in keys if key not in known}), 2000):
+            with self.write() as connection:
+                insert_new(connection, table, [dict(zip(columns, key, strict=True)) for key in part])
+                # SQLite uses the index only for the single columns.
+                near = [column.in_({key[i] for key in part}) for i, column in enumerate(key_columns[:2])]
+                found = select(table.c.id, *key_columns).where(*near, tuple_(*key_columns).in_(part))
+                rows = connection.execute(found).all()
+            known.update((tuple(row[1:]), row[0]) for row in rows)
+        return known
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _set_pragmas(connection: Any, _record: object) -> None:
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def cause(error: Exception) -> str:
+    """One line, without the statement and its values."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
+def chunks(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def insert(connection: Connection, table: Table) -> Any:
+    """An INSERT that can be told what to do on a conflict."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
+    if rows:
+        connection.execute(insert(connection, table).on_conflict_do_nothing(), rows)
+
+
+def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
+    """Add rows, or set the given columns where the primary key exists."""
+    if rows:
+        statement = insert(connection, table)
+        changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
+        connection.execute(
+            statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows
+        )
+
+
+def count(connection: Connection, name: str, amount: int = 1) -> None:
+    """Add to a counter. Its row stays locked until the transaction ends."""
+    statement = insert(connection, schema.counters).values(name=name, value=amount)
+    total = {"value": schema.counters.c.value + amount}
+    connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=total))
+
+
+def counts(connection: Connection) -> dict[str, int]:
+    return {row.name: row.value for row in connection.execute(select(schema.counters))}
+
+
+def lock_defects(connection: Connection) -> None:
+    """Take the turn to change defects, and tell open pages that they changed."""
+    count(connection, "revision")

@@ -1,0 +1,157 @@
+"""CSV and GeoJSON exports, produced in pieces so that millions of rows need little memory."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Select, select, tuple_
+
+from permway.centre import alerts
+from permway.centre.condition import on_track, state_entry, trusted_passes
+from permway.centre.database import Database, chunks
+from permway.centre.network import lines_by_track
+from permway.centre.schema import maintenance, passes, rides, segments
+from permway.position.route import Route
+from permway.tables.writing import CsvWriter
+
+Rows = Sequence[Sequence[Any]]
+
+_STATE_COLUMNS = (
+    *("track", "start_m", "end_m", "time", "sd_mm", "sd_error_mm", "rate_mm_per_year"),
+    *("rate_error_mm_per_year", "passes", "last_maintenance", "limit_mm", "limit_date", "status"),
+)
+_ALERT_COLUMNS = (
+    *("defect", "id", "list", "severity", "kind", "track", "chainage_m", "position_error_m", "lat", "lon"),
+    *("value", "limit", "unit", "vehicle", "confirmations", "passes", "first_seen", "last_seen"),
+    *("acknowledged_by", "shelved_until", "shelved_reason", "detail"),
+)
+_SEGMENTS_PER_PIECE = 100
+_ROWS_PER_PIECE = 20_000
+
+
+def _csv(columns: Sequence[str], pieces: Iterable[Rows]) -> Iterator[str]:
+    buffer = io.StringIO(newline="")
+    writer = CsvWriter(buffer, columns)
+    for rows in pieces:
+        writer.write(rows)
+        yield buffer.getvalue()
+        buffer.seek(0)
+        buffer.truncate()
+    yield buffer.getvalue()
+
+
+def _fetch(database: Database, query: Select[Any]) -> Sequence[Any]:
+    # A read that lasted the whole download would keep SQLite's log from ever being emptied.
+    with database.read() as connection:
+        return connection.execute(query).all()
+
+
+def _by_segments(database: Database, query: Select[Any], track: str | None) -> Iterator[Sequence[Any]]:
+    order = (segments.c.track, segments.c.start_m)
+    ids = [row.id for row in _fetch(database, select(segments.c.id).where(on_track(track)).order_by(*order))]
+    for part in chunks(ids, _SEGMENTS_PER_PIECE):
+        yield _fetch(database, query.where(segments.c.id.in_(part)))
+
+
+def _dated_csv(query: Select[Any], pieces: Iterable[Sequence[Any]], time_name: str) -> Iterator[str]:
+    names = list(query.selected_columns.keys())
+    at = names.index("time_s")
+    dated = ([(*row[:at], alerts.iso(row[at]), *row[at + 1 :]) for row in rows] for rows in pieces)
+    return _csv([*names[:at], time_name, *names[at + 1 :]], dated)
+
+
+def passes_csv(database: Database, track: str | None) -> Iterator[str]:
+    query = trusted_passes().order_by(segments.c.track, segments.c.start_m, passes.c.time_s)
+    return _dated_csv(query, _by_segments(database, query, track), "date")
+
+
+def _states(database: Database, track: str | None) -> Iterator[list[alerts.Json]]:
+    query = select(segments).order_by(segments.c.track, segments.c.start_m)
+    return ([state_entry(row) for row in rows] for rows in _by_segments(database, query, track))
+
+
+def states_csv(database: Database, track: str | None) -> Iterator[str]:
+    pieces = _states(database, track)
+    return _csv(
+        _STATE_COLUMNS, ([[entry[name] for name in _STATE_COLUMNS] for entry in piece] for piece in pieces)
+    )
+
+
+def _open_alerts(database: Database, track: str | None) -> list[alerts.Json]:
+    with database.read() as connection:
+        return [entry for entry in alerts.listed(connection, "open") if track in (None, entry["track"])]
+
+
+def alerts_csv(database: Database, track: str | None) -> Iterator[str]:
+    rows = [[entry[name] for name in _ALERT_COLUMNS] for entry in _open_alerts(database, track)]
+    return _csv(_ALERT_COLUMNS, [rows])
+
+
+def maintenance_csv(database: Database, track: str | None) -> Iterator[str]:
+    query = select(maintenance).order_by(*maintenance.primary_key)
+    query = query if track is None else query.where(maintenance.c.track == track)
+    return _dated_csv(query, [_fetch(database, query)], "date")
+
+
+def ride_csv(database: Database, track: str | None) -> Iterator[str]:
+    query = select(rides).order_by(*rides.primary_key).limit(_ROWS_PER_PIECE)
+    query = query if track is None else query.where(rides.c.track == track)
+
+    def pieces() -> Iterator[Sequence[Any]]:
+        rows = _fetch(database, query)
+        while rows:
+            yield rows
+            after = tuple_(*rides.primary_key) > (rows[-1].time_s, rows[-1].vehicle)
+            rows = _fetch(database, query.where(after))
+
+    return _dated_csv(query, pieces(), "time")
+
+
+CSV_EXPORTS: dict[str, Callable[[Database, str | None], Iterator[str]]] = {
+    "passes": passes_csv,
+    "states": states_csv,
+    "alerts": alerts_csv,
+    "maintenance": maintenance_csv,
+    "ride": ride_csv,
+}
+
+
+def _feature(shape: str, coordinates: Any, properties: alerts.Json) -> bytes:
+    geometry = {"type": shape, "coordinates": coordinates} if coordinates else None
+    return to_json({"type": "Feature", "geometry": geometry, "properties": properties})
+
+
+def geojson(database: Database, route: Route | None, track: str | None) -> Iterator[bytes]:
+    """Open defects as points and segments as lines. A feature whose place is unknown has no geometry."""
+    with database.read() as connection:
+        lines = lines_by_track(connection, route)
+
+    def between(name: str, start_m: float, end_m: float) -> list[list[float]]:
+        middle_m = (start_m + end_m) / 2
+        on = (line for line in lines.get(name, ()) if line.chainage_m[0] <= middle_m <= line.chainage_m[-1])
+        return next((line.between(start_m, end_m) for line in on), [])
+
+    def pieces() -> Iterator[list[bytes]]:
+        for entry in _open_alerts(database, track):
+            point = [entry["lon"], entry["lat"]]
+            if None in point:
+                at_m = entry["chainage_m"]
+                point = [] if at_m is None else next(iter(between(entry["track"], at_m, at_m)), [])
+            yield [
+                _feature(
+                    "Point", point, {"feature": "defect"} | {name: entry[name] for name in _ALERT_COLUMNS}
+                )
+            ]
+        for piece in _states(database, track):
+            yield [
+                _feature(
+                    "LineString", between(s["track"], s["start_m"], s["end_m"]), {"feature": "segment"} | s
+                )
+                for s in piece
+            ]
+
+    yield b'{"type":"FeatureCollection","features":['
+    for index, features in enumerate(pieces()):
+        yield (b"," if index else b"") + b",".join(features)
+    yield b"]}"

@@ -1,0 +1,126 @@
+"""Learns how high each vehicle reads against the others on the same segments in the same week.
+
+A vehicle's axle, bogie and body sensors each have their own gain. The fleet's mean is 1, unless a recording
+car has measured the same track: then that is 1.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Connection, func, select
+
+from permway.centre.schema import gains, passes, segments
+from permway.condition.kalman import Pass
+from permway.records import Status
+from permway.samples import SECONDS_PER_DAY
+
+# A space keeps this apart from every vehicle's name.
+RECORDING_CAR = "recording car"
+_WINDOW_S = 90 * SECONDS_PER_DAY
+_CELL_S = 7 * SECONDS_PER_DAY
+_MOST_SEGMENTS = 3000
+_MOST_PASSES = 200_000
+_FEWEST_COMPARED = 10
+_ROUNDS = 12
+# Bogie and body sensors see the mean of the rails, which is always lower than the worse one.
+_DISAGREES = {"axle": 0.15, "bogie": 0.35, "body": 0.35}
+_NOISY_SCATTER = 0.1
+_SIGMAS_PER_MAD = 1.4826
+
+
+class Calibration(NamedTuple):
+    """`scatter` is the relative standard deviation that is left once the gain is taken out."""
+
+    gain: float
+    scatter: float
+    compared: int
+    disagrees: bool
+
+
+Calibrations = Mapping[tuple[str, str], Calibration]
+
+
+def load_calibrations(connection: Connection) -> Calibrations:
+    return {(row[0], row[1]): Calibration(*row[2:]) for row in connection.execute(select(gains))}
+
+
+def calibrated(measured: Pass, calibrations: Calibrations) -> Pass:
+    """A pass on the fleet's scale. A vehicle that scatters more than it admits counts for less."""
+    if (calibration := calibrations.get((measured.vehicle, measured.source))) is None:
+        return measured
+    sd_mm = measured.sd_mm / calibration.gain
+    error_mm = max(measured.sd_error_mm / calibration.gain, calibration.scatter * sd_mm)
+    return Pass(measured.time_s, sd_mm, error_mm, *measured[3:])
+
+
+def recent_passes(connection: Connection) -> pd.DataFrame:
+    """A bounded sample: the last months of segments spread evenly over the network."""
+    every = (connection.scalar(select(func.count()).select_from(segments)) or 0) // _MOST_SEGMENTS + 1
+    names = ["segment_id", "time_s", "vehicle", "source", "sd_mm", "trial"]
+    query = (
+        select(*(passes.c[name] for name in names))
+        .where(passes.c.segment_id.in_(select(segments.c.id).where(segments.c.id % every == 0)))
+        .join(segments, segments.c.id == passes.c.segment_id)
+        .where(passes.c.time_s > segments.c.seen_s - _WINDOW_S, passes.c.sd_mm > 0)
+        .where(passes.c.status == Status.MEASURED.value, passes.c.placement == "mapped", ~passes.c.estimate)
+        .limit(_MOST_PASSES)
+    )
+    return pd.DataFrame(connection.execute(query).all(), columns=names)
+
+
+def learn_calibrations(table: pd.DataFrame) -> dict[tuple[str, str], Calibration]:
+    """Fit log(sd) = level of the segment that week + log(gain), by alternating robust means."""
+    table = table.assign(
+        cell=table.groupby([table.segment_id, table.time_s // _CELL_S]).ngroup(),
+        sensor=table.groupby(["vehicle", "source"]).ngroup(),
+    )
+    table = table[table.groupby("cell").sensor.transform("nunique") > 1]
+    table = table[table.groupby("sensor").cell.transform("size") >= _FEWEST_COMPARED]
+    table = table[table.groupby("cell").sensor.transform("nunique") > 1]
+    if table.empty:
+        return {}
+    level = np.log(table.sd_mm)
+    log_gain = level.groupby(table.sensor).mean() * 0.0
+    for _ in range(_ROUNDS):
+        corrected = level - table.sensor.map(log_gain)
+        residual = corrected - corrected.groupby(table.cell).transform("median")
+        # Part of the step, since the others move too. Clipping tames wild passes and tamping.
+        typical = residual.groupby(table.sensor).transform("median")
+        spread = _SIGMAS_PER_MAD * (residual - typical).abs().groupby(table.sensor).transform("median")
+        bound = 3 * spread + 0.01
+        log_gain += 0.7 * residual.clip(typical - bound, typical + bound).groupby(table.sensor).mean()
+    sensors = table.groupby("sensor").agg(
+        vehicle=("vehicle", "first"), source=("source", "first"), n=("cell", "size"), trial=("trial", "all")
+    )
+    sensors["scatter"] = spread.groupby(table.sensor).first()
+    sensors["log_gain"] = log_gain - _fleet_level(sensors, log_gain)
+    noisy = max(_NOISY_SCATTER, 3 * sensors.scatter.median())
+    typical_gain = sensors.log_gain[_peers(sensors)].median()
+    return {
+        (row.vehicle, row.source): Calibration(
+            math.exp(row.log_gain),
+            row.scatter,
+            int(row.n),
+            bool(abs(row.log_gain - typical_gain) > _DISAGREES.get(row.source, 0.15) or row.scatter > noisy),
+        )
+        for row in sensors.itertuples()
+        if row.vehicle != RECORDING_CAR
+    }
+
+
+def _peers(sensors: pd.DataFrame) -> pd.Series:
+    """The sensors that set the fleet's standard: axle boxes of vehicles in service, if there are any."""
+    in_service = ~sensors.trial.astype(bool)
+    choices = (in_service & (sensors.source == "axle"), in_service, sensors.n > 0)
+    return next(choice for choice in choices if choice.any())
+
+
+def _fleet_level(sensors: pd.DataFrame, log_gain: pd.Series) -> float:
+    if (is_reference := sensors.vehicle == RECORDING_CAR).any():
+        return float(log_gain[is_reference].mean())
+    peers = log_gain[_peers(sensors)]
+    agreeing = peers[(peers - peers.median()).abs() <= _DISAGREES["axle"]]
+    return math.log(np.exp(agreeing if len(agreeing) else peers).mean())

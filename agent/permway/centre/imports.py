@@ -1,0 +1,101 @@
+"""Takes in tamping records and recording-car runs. A file with a bad row changes nothing."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sqlalchemy import select
+
+from permway.centre import audit, results
+from permway.centre.actions import Work, store_work, work_problem
+from permway.centre.database import Database, count
+from permway.centre.gains import RECORDING_CAR
+from permway.centre.intake import is_usable_time
+from permway.centre.schema import segments
+from permway.centre.settings import CentreConfig
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.forecast.inputs import read_tamping
+from permway.position.route import Route
+from permway.records import SegmentResult, Status
+
+_RECORDING_CAR_ERROR_MM = 0.03
+
+
+class Importer:
+    def __init__(self, database: Database, config: CentreConfig, route: Route | None) -> None:
+        self._database, self._config, self._route = database, config, route
+
+    def maintenance(self, path: Path, options: TextOptions, who: str, now_s: float) -> dict[str, Any]:
+        works = []
+        for row in read_tamping(path, options).itertuples():
+            works.append(Work(row.track, row.start_m, row.end_m, row.time_s))
+            if problem := work_problem(works[-1], now_s):
+                raise InputError(f"{path}, line {row.Index}: {problem}")
+        unknown = self._unknown_tracks({work.track for work in works})
+        with self._database.write() as connection:
+            store_work(connection, works)
+            audit.record(connection, now_s, who, "imported maintenance", f"{path.name}: {len(works)} records")
+        return {"imported": len(works), "unknown_tracks": unknown}
+
+    def recording_car(self, path: Path, table: pd.DataFrame, who: str, now_s: float) -> dict[str, Any]:
+        """`table` has a row per segment, with at least track, start_m, time_s and sd_mm."""
+        table = table[table.sd_mm.notna()]
+        if table.empty:
+            raise InputError(f"{path}: it has no whole segment with a measured level")
+        unknown = self._unknown_tracks(set(table.track))
+        of_tracks = segments.c.track.in_(set(table.track))
+        with self._database.read() as connection:
+            known = connection.execute(
+                select(segments.c.track, segments.c.start_m, segments.c.limit_mm).where(of_tracks)
+            )
+            limits_mm = {(track, start_m): limit_mm for track, start_m, limit_mm in known}
+        rows = []
+        for row in table.to_dict("records"):
+            try:
+                if not is_usable_time(row["time_s"], now_s):
+                    raise ValueError("the date must be between 2000 and today")
+                result = self._result(row, limits_mm.get((row["track"], row["start_m"])))
+                rows.append(results.pass_row(RECORDING_CAR, result))
+            except ValueError as error:
+                raise InputError(f"{path}: {row['track']} at {row['start_m']:g} m: {error}") from error
+        ids = results.segment_ids(self._database, rows)
+        with self._database.write() as connection:
+            results.store_passes(connection, rows, ids)
+            count(connection, "segment_results", len(rows))
+            audit.record(
+                connection, now_s, who, "imported a recording-car run", f"{path.name}: {len(rows)} segments"
+            )
+        return {"imported": len(rows), "unknown_tracks": unknown}
+
+    def _result(self, row: dict[str, Any], limit_mm: float | None) -> SegmentResult:
+        def given(name: str, default: Any = None) -> Any:
+            return default if math.isnan(row.get(name, math.nan)) else row[name]
+
+        name, start_m, speed_kmh = row["track"], row["start_m"], None
+        if self._route is not None and name in self._route.by_name:
+            track = self._route.track_at(name, start_m)
+            speed_kmh = track.line_speed_kmh(float(track.along(start_m)))
+        levels = self._config.limits.for_speed(speed_kmh or 160.0).level_sd_mm
+        return SegmentResult(
+            track=name,
+            start_m=start_m,
+            end_m=given("end_m", start_m + self._config.segment_m),
+            time_s=row["time_s"],
+            speed_kmh=None,
+            # It sees each rail by itself, as an axle box does.
+            source="axle",
+            status=Status.MEASURED,
+            sd_mm=row["sd_mm"],
+            sd_error_mm=given("sd_error_mm", _RECORDING_CAR_ERROR_MM),
+            peak_mm=given("peak_mm"),
+            line_speed_kmh=speed_kmh or 160.0,
+            sd_limit_mm=limit_mm or next(iter(levels), None),
+        )
+
+    def _unknown_tracks(self, names: set[str]) -> list[str]:
+        """Worth telling, since a misspelt name would otherwise change nothing and go unseen."""
+        with self._database.read() as connection:
+            known = set(connection.scalars(select(segments.c.track).distinct()))
+        return sorted(names - known - set(self._route.by_name if self._route else ()))

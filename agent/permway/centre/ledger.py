@@ -1,0 +1,152 @@
+"""Which numbers of each vehicle's stream have arrived: tells duplicates apart, and asks for the gaps."""
+
+import secrets
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, select, update
+
+from permway.centre.database import count, insert, insert_new, upsert
+from permway.centre.schema import receipts, requests, streams, vehicles
+from permway.uplink.messages import Request, Resend, Stretch, Topic
+
+# Inclusive, sorted and apart.
+Ranges = list[tuple[int, int]]
+Number = tuple[int, int]  # a stream's row id, and a seq
+
+# Alerts overtake other messages, so a hole is given this long to fill by itself.
+FIRST_WAIT_S = 2.0
+_LONGEST_WAIT_S = 900.0
+_GAPS_PER_ASK = 50
+
+
+def merged(*groups: Iterable[Sequence[int]] | None) -> Ranges:
+    result: Ranges = []
+    for first, last in sorted(tuple(span) for group in groups for span in group or ()):
+        if result and first <= result[-1][1] + 1:
+            result[-1] = (result[-1][0], max(last, result[-1][1]))
+        elif first <= last:
+            result.append((first, last))
+    return result
+
+
+def holes(ranges: Ranges, last_seq: int) -> Ranges:
+    """What `ranges` lack of 1 to `last_seq`."""
+    edges = zip(
+        [0, *(last for _, last in ranges)], [*(first for first, _ in ranges), last_seq + 1], strict=True
+    )
+    spans = ((before + 1, min(after - 1, last_seq)) for before, after in edges)
+    return [(first, last) for first, last in spans if first <= last]
+
+
+def size(ranges: Iterable[Sequence[int]] | None) -> int:
+    return sum(last - first + 1 for first, last in ranges or ())
+
+
+def gaps(stream: Row[Any]) -> Ranges:
+    return holes(merged(stream.received, stream.gone), stream.last_seq or 0)
+
+
+def _holds(ranges: Sequence[Sequence[int]], seq: int) -> bool:
+    index = bisect_right(ranges, seq, key=lambda span: span[0])
+    return index > 0 and seq <= ranges[index - 1][1]
+
+
+def admit(connection: Connection, numbers: Collection[Number], now_s: float) -> set[Number]:
+    """Record messages as received. Returns those that were not before."""
+    if not numbers:
+        return set()
+    # Sorted, so that collectors holding the same duplicates wait for each other in one order.
+    rows = [{"stream_id": stream_id, "seq": seq, "received_s": now_s} for stream_id, seq in sorted(numbers)]
+    statement = insert(connection, receipts).on_conflict_do_nothing()
+    added = connection.execute(statement.returning(receipts.c.stream_id, receipts.c.seq), rows).all()
+    # Read after the insert: a receipt that `settle` has just removed is in its stream's ranges by now.
+    settled = select(streams.c.id, streams.c.received).where(streams.c.id.in_({row[0] for row in added}))
+    received = {stream_id: ranges or [] for stream_id, ranges in connection.execute(settled)}
+    return {(stream_id, seq) for stream_id, seq in added if not _holds(received[stream_id], seq)}
+
+
+def _take_turn(connection: Connection) -> None:
+    count(connection, "ledger_turn")
+
+
+def note_issued(connection: Connection, stream_id: int, last_seq: int) -> None:
+    """A vehicle's word on its highest number, which is how a lost tail shows."""
+    _take_turn(connection)
+    behind = streams.c.last_seq.is_(None) | (streams.c.last_seq < last_seq)
+    connection.execute(
+        update(streams).where(streams.c.id == stream_id, behind).values(last_seq=last_seq, unsettled=True)
+    )
+
+
+def note_gone(connection: Connection, stream_id: int, gone: Ranges) -> None:
+    _take_turn(connection)
+    this = streams.c.id == stream_id
+    known = connection.scalar(select(streams.c.gone).where(this))
+    connection.execute(update(streams).where(this).values(gone=merged(known, gone), unsettled=True))
+
+
+def ask_soon(connection: Connection, now_s: float, *conditions: ColumnElement[bool]) -> None:
+    """Stop backing off, because a link is back."""
+    _take_turn(connection)
+    waiting = update(streams).where(streams.c.ask_s > now_s + FIRST_WAIT_S, *conditions)
+    connection.execute(waiting.values(ask_s=now_s + FIRST_WAIT_S, ask_wait_s=FIRST_WAIT_S))
+
+
+def settle(connection: Connection, now_s: float) -> None:
+    """Move receipts into their streams' ranges, and start the wait for each new gap."""
+    _take_turn(connection)
+    arrived: dict[int, Ranges] = defaultdict(list)
+    latest_s: dict[int, float] = {}
+    for stream_id, seq, received_s in connection.execute(delete(receipts).returning(*receipts.c)):
+        arrived[stream_id].append((seq, seq))
+        latest_s[stream_id] = max(received_s, latest_s.get(stream_id, 0.0))
+    changes, contact_s = [], {}
+    for stream in connection.execute(select(streams).where(streams.c.id.in_(arrived) | streams.c.unsettled)):
+        received = merged(stream.received, arrived.get(stream.id))
+        last_seq = max(stream.last_seq or 0, received[-1][1] if received else 0)
+        missing = holes(merged(received, stream.gone), last_seq)
+        missing_seq = missing[0][0] if missing else None
+        ask_s, wait_s = stream.ask_s, stream.ask_wait_s
+        if missing_seq != stream.missing_seq:
+            ask_s, wait_s = (now_s + FIRST_WAIT_S if missing else None), FIRST_WAIT_S
+        numbers = {"received": received, "last_seq": last_seq, "missing_seq": missing_seq}
+        changes.append(
+            {"key": stream.id, "ask_s": ask_s, "ask_wait_s": wait_s, "unsettled": False, **numbers}
+        )
+        if stream.id in latest_s:
+            contact_s[stream.vehicle] = latest_s[stream.id]
+    if changes:
+        connection.execute(update(streams).where(streams.c.id == bindparam("key")), changes)
+    upsert(connection, vehicles, [{"name": name, "contact_s": contact_s[name]} for name in sorted(contact_s)])
+
+
+def ask_for_gaps(connection: Connection, now_s: float) -> None:
+    """Queue a resend request for the gaps that did not fill by themselves. Call it after `settle`."""
+    due = (
+        select(streams, vehicles.c.status)
+        .outerjoin(vehicles, vehicles.c.name == streams.c.vehicle)
+        .where(streams.c.ask_s <= now_s)
+    )
+    for stream in connection.execute(due).all():
+        if stream.status is None or stream.status["online"]:
+            for first, last in gaps(stream)[:_GAPS_PER_ASK]:
+                resend = Resend(stream=stream.stream, first_seq=first, last_seq=last)
+                queue_request(connection, stream.vehicle, resend=resend)
+        wait_s = min(2 * stream.ask_wait_s, _LONGEST_WAIT_S)
+        later = update(streams).values(ask_s=now_s + wait_s, ask_wait_s=wait_s)
+        connection.execute(later.where(streams.c.id == stream.id))
+
+
+def queue_request(
+    connection: Connection, vehicle: str, resend: Resend | None = None, stretch: Stretch | None = None
+) -> None:
+    request = Request(request_id=secrets.token_hex(6), resend=resend, stretch=stretch)
+    insert_new(connection, requests, [{"topic": Topic.REQUESTS.of(vehicle), "payload": request.encode()}])
+
+
+def take_requests(connection: Connection) -> list[tuple[str, bytes]]:
+    taken = delete(requests).returning(requests.c.topic, requests.c.payload)
+    return [(topic, payload) for topic, payload in connection.execute(taken)]

@@ -1,0 +1,149 @@
+"""A connection to the broker that acknowledges a message only when told to, and reconnects by itself.
+
+It uses paho directly, from the caller's loop: aiomqtt acknowledges a message before it has been read.
+"""
+
+import logging
+import socket
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from permway.config.uplink import Mqtt
+from permway.uplink.connection import tls_context
+from permway.uplink.messages import Topic
+
+log = logging.getLogger(__name__)
+
+NOT_TRIED = "not connected to the broker yet"
+_SHARE_PREFIX = "$share/permway-centre/"
+_SESSION_S = 7 * 86_400
+_RETRY_S = 0.5
+# A batch is committed at once, so these bound how long an alert can wait behind one.
+_BATCH_MESSAGES, _BATCH_BYTES = 1000, 700_000
+
+
+class Link:
+    def __init__(self, mqtt: Mqtt, client_id: str, topics: Sequence[Topic], share: bool) -> None:
+        self.inbox: list[MQTTMessage] = []
+        self.problem: str | None = NOT_TRIED
+        self.connections = 0
+        self._mqtt, self._client_id, self._share = mqtt, client_id, share
+        # Retained messages are not sent to a shared subscription, and a status is retained.
+        self._filters = [
+            (_SHARE_PREFIX if share and topic is not Topic.STATUS else "") + topic.of("+") for topic in topics
+        ]
+        self._tls, self._password = tls_context(mqtt), mqtt.password()
+        self._client: Client | None = None
+        self._use_old_protocol = mqtt.protocol == "3.1.1"
+        self._was_accepted, self._refusal = False, ""
+        self._retry_at_s = 0.0
+
+    def socket(self) -> Any:
+        return self._client and self._client.socket()
+
+    def read(self) -> None:
+        """Fill the inbox with what has arrived, without waiting."""
+        if self._client is None:
+            # An acknowledgement means something only on the connection that the message came by.
+            if not self.inbox and time.monotonic() >= self._retry_at_s:
+                self._connect()
+            return
+        client, size = self._client, sum(len(message.payload) for message in self.inbox)
+        while len(self.inbox) < _BATCH_MESSAGES and size < _BATCH_BYTES:
+            before = len(self.inbox)
+            if client.loop_read() or len(self.inbox) == before:
+                break
+            size += len(self.inbox[-1].payload)
+        client.loop_write()
+        client.loop_misc()
+        if client.socket() is None:
+            self._lost()
+
+    def acknowledge(self) -> None:
+        """Tell the broker that everything in the inbox is safe."""
+        for message in self.inbox:
+            if self._client is not None:
+                self._client.ack(message.mid, message.qos)
+        self.inbox.clear()
+
+    def publish(self, topic: str, payload: bytes) -> None:
+        if self._client is not None:
+            self._client.publish(topic, payload, qos=1)
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.disconnect()
+
+    def _connect(self) -> None:
+        options: dict[str, Any] = {}
+        version = CallbackAPIVersion.VERSION2
+        if self._use_old_protocol:
+            client = Client(version, self._client_id, clean_session=False, protocol=MQTTv311, manual_ack=True)
+        else:
+            client = Client(version, self._client_id, protocol=MQTTv5, manual_ack=True)
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.ReceiveMaximum = 2 * _BATCH_MESSAGES
+            # A broker keeps dealing a share to an absent member's session, where alerts would lie unread.
+            properties.SessionExpiryInterval = 0 if self._share else _SESSION_S
+            options = {"clean_start": self._share, "properties": properties}
+        if self._tls is not None:
+            client.tls_set_context(self._tls)
+        if self._mqtt.username:
+            client.username_pw_set(self._mqtt.username, self._password)
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_message = lambda _client, _data, message: self.inbox.append(message)
+        self._was_accepted, self._refusal = False, ""
+        try:
+            client.connect(self._mqtt.host, self._mqtt.tcp_port, self._mqtt.keepalive_s, **options)
+        except OSError as error:
+            self._retry_later(error.strerror or str(error))
+            return
+        self._client = client
+        self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _lost(self) -> None:
+        self._client = None
+        # An old broker either refuses MQTT 5, or hangs up on what it cannot parse.
+        may_be_old = self._mqtt.protocol == "auto" and not (self._was_accepted or self._share)
+        if (
+            may_be_old
+            and not self._use_old_protocol
+            and self._refusal in ("", "unsupported protocol version")
+        ):
+            self._use_old_protocol = True
+            return
+        self._retry_later(self._refusal or "the connection closed")
+
+    def _retry_later(self, cause: str) -> None:
+        self._use_old_protocol = self._mqtt.protocol == "3.1.1"
+        self._retry_at_s = time.monotonic() + _RETRY_S
+        self._report(cause)
+
+    def _report(self, problem: str | None) -> None:
+        problem = problem and f"broker {self._mqtt.address}: {problem}"
+        if problem != self.problem:
+            log.log(logging.WARNING if problem else logging.INFO, problem or f"receiving {self._filters[0]}")
+        self.problem = problem
+
+    def _on_connect(
+        self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _properties: Any
+    ) -> None:
+        if reason.is_failure:
+            self._refusal = str(reason).lower()
+        else:
+            self._was_accepted = True
+            client.subscribe([(topic, 1) for topic in self._filters])
+
+    def _on_subscribe(
+        self, _client: Client, _data: Any, _mid: int, reasons: list[ReasonCode], _properties: Any
+    ) -> None:
+        refused = [topic for topic, reason in zip(self._filters, reasons, strict=False) if reason.is_failure]
+        self.connections += 1
+        self._report(f"it refuses {', '.join(refused)}" if refused else None)

@@ -1,0 +1,76 @@
+"""Files each alert event under the defect that it is about."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, select
+
+from permway.centre.schema import defects, reports
+from permway.condition.matching import Spot, same_defect
+from permway.records import EQUIPMENT_PREFIXES, UNMAPPED_TRACK
+from permway.uplink.messages import Alert
+
+# Before 2000, a time is a clock that was never set.
+EARLIEST_DATE_S = 946_684_800.0
+_SEARCH_M = 3000.0
+# A vehicle that is this unsure of its place would swallow every defect near it.
+_LARGEST_ERROR_M = 100.0
+
+
+def is_equipment(kind: str) -> bool:
+    return kind.startswith(EQUIPMENT_PREFIXES)
+
+
+def spot_of(event: dict[str, Any]) -> Spot:
+    return Spot(
+        event["chainage_m"], min(event["position_error_m"] or 0.0, _LARGEST_ERROR_M), event["length_m"]
+    )
+
+
+def file_report(connection: Connection, alert: Alert, trial: bool, now_s: float) -> int:
+    """Store an event, and return the id of its defect, which is then due a review."""
+    event = alert.model_dump(mode="json")
+    time_s = alert.time.timestamp()
+    if not alert.dated or time_s < EARLIEST_DATE_S:
+        time_s = now_s
+    filed = select(reports.c.defect_id).where(
+        reports.c.vehicle == alert.vehicle, reports.c.alert_id == alert.id
+    )
+    defect_id = connection.scalar(filed.limit(1)) or _defect_for(connection, alert, event)
+    report = {
+        "vehicle": alert.vehicle,
+        "alert_id": alert.id,
+        "time_s": time_s,
+        "event": event,
+        "trial": trial,
+    }
+    connection.execute(insert(reports), {"defect_id": defect_id, **report})
+    return int(defect_id)
+
+
+def _defect_for(connection: Connection, alert: Alert, event: dict[str, Any]) -> int:
+    on_map = alert.track != UNMAPPED_TRACK and alert.placement != "unmapped" and alert.chainage_m is not None
+    of_kind = select(defects.c.id, defects.c.state, defects.c.summary).where(defects.c.kind == alert.kind)
+    owner: str | None = alert.vehicle
+    matches: list[Row[Any]] = []
+    if is_equipment(alert.kind):
+        # A wiped computer reports the same broken sensor under a new id.
+        rows = connection.execute(of_kind.where(defects.c.owner == owner, defects.c.state == "open"))
+        matches = [
+            row
+            for row in rows
+            if row.summary["subject"] == alert.subject and row.summary["stream"] != alert.stream
+        ]
+    elif on_map:
+        owner, spot = None, spot_of(event)
+        near = defects.c.chainage_m.between(spot.chainage_m - _SEARCH_M, spot.chainage_m + _SEARCH_M)
+        rows = connection.execute(
+            of_kind.where(defects.c.track == alert.track, near, defects.c.owner.is_(None))
+        )
+        matches = [row for row in rows if same_defect(alert.kind, spot, spot_of(row.summary))]
+        matches.sort(key=lambda row: (row.state != "open", abs(row.summary["chainage_m"] - spot.chainage_m)))
+    if matches:
+        return int(matches[0].id)
+    new = {"kind": alert.kind, "track": alert.track, "chainage_m": alert.chainage_m, "owner": owner}
+    return int(
+        connection.execute(insert(defects).returning(defects.c.id), {**new, "summary": event}).scalar_one()
+    )

@@ -1,0 +1,151 @@
+"""Where the tracks lie, from the route or else from the results' coordinates, and their condition."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from sqlalchemy import Connection, select
+
+from permway.centre.alerts import Json
+from permway.centre.schema import passes, segments
+from permway.position.route import Route
+from permway.records import UNMAPPED_TRACK
+from permway.samples import Floats
+
+# By the standard deviation as a share of its alert limit.
+GRADES = ("good", "near limit", "over limit", "far over limit")
+GRADE_BOUNDS = (0.8, 1.0, 1.3)
+# Measured coordinates wander by more than this, in degrees; about 5 m.
+_SIMPLIFY_DEGREES = 5e-5
+_DEGREES_PER_M = 1e-5
+_UNMAPPED_DOTS = 3000
+
+
+class Line(NamedTuple):
+    """Vertices in order of rising chainage."""
+
+    chainage_m: Floats
+    lon: Floats
+    lat: Floats
+
+    def between(self, start_m: float, end_m: float) -> list[list[float]]:
+        inside = slice(*np.searchsorted(self.chainage_m, [start_m + 0.01, end_m]))
+        at_m = [start_m, *self.chainage_m[inside], end_m]
+        points = [np.interp(at_m, self.chainage_m, degrees) for degrees in (self.lon, self.lat)]
+        return np.round(points, 6).T.tolist()  # type: ignore[no-any-return]
+
+    def simplified(self) -> "Line":
+        # Chainage rides along as the third coordinate.
+        shape = shapely.linestrings(self.lon, self.lat, self.chainage_m)
+        kept = shapely.simplify(shape, _SIMPLIFY_DEGREES, preserve_topology=False)
+        lon, lat, chainage_m = shapely.get_coordinates(kept, include_z=True).T
+        return Line(chainage_m, lon, lat) if len(lon) > 1 else self
+
+
+@dataclass(frozen=True, slots=True)
+class TrackSegments:
+    """One track's segments in order, as columns. NaN is not known."""
+
+    name: str
+    start_m: Floats
+    end_m: Floats
+    lon: Floats
+    lat: Floats
+    share: Floats
+    measured_s: Floats
+
+
+def _tracks(connection: Connection) -> Iterator[TrackSegments]:
+    share = segments.c.sd_mm / segments.c.limit_mm
+    columns = (
+        segments.c.start_m,
+        segments.c.end_m,
+        segments.c.lon,
+        segments.c.lat,
+        share,
+        segments.c.measured_s,
+    )
+    for name in track_names(connection):
+        query = select(*columns).where(segments.c.track == name).order_by(segments.c.start_m)
+        rows = connection.execute(query).cursor.fetchall()
+        yield TrackSegments(name, *np.array(rows, dtype=float).T)
+
+
+def track_names(connection: Connection) -> Sequence[str]:
+    names = select(segments.c.track).distinct().where(segments.c.track != UNMAPPED_TRACK)
+    return connection.scalars(names.order_by(segments.c.track)).all()
+
+
+def _line_through(track: TrackSegments) -> list[Line]:
+    """Through the middles of the segments, and on to the ends of the first and the last."""
+    placed = np.flatnonzero((np.abs(track.lat) <= 90) & (np.abs(track.lon) <= 180))
+    middle_m, first = np.unique((track.start_m + track.end_m)[placed] / 2, return_index=True)
+    placed = placed[first]
+    if len(placed) == 0:
+        return []
+    at_m = np.concatenate([track.start_m[placed[:1]], middle_m, track.end_m[placed[-1:]]])
+
+    def extended(degrees: Floats) -> Floats:
+        # One segment alone does not show which way it runs.
+        slope = np.diff(degrees) / np.diff(middle_m) if len(degrees) > 1 else np.array([_DEGREES_PER_M])
+        before = degrees[0] - slope[0] * (at_m[1] - at_m[0])
+        return np.concatenate([[before], degrees, [degrees[-1] + slope[-1] * (at_m[-1] - at_m[-2])]])
+
+    return [Line(at_m, extended(track.lon[placed]), extended(track.lat[placed]))]
+
+
+def _route_lines(route: Route | None) -> dict[str, list[Line]]:
+    return {
+        name: [Line(track.chainage(track.along_m), track.lon, track.lat) for track in tracks]
+        for name, tracks in (route.by_name if route else {}).items()
+    }
+
+
+def lines_by_track(connection: Connection, route: Route | None) -> dict[str, list[Line]]:
+    return {track.name: _line_through(track) for track in _tracks(connection)} | _route_lines(route)
+
+
+def _runs(track: TrackSegments, stale_before_s: float) -> list[tuple[Any, ...]]:
+    """Neighbours of one grade, joined. Track without a state has no run."""
+    known = np.isfinite(track.share)
+    start_m, end_m = track.start_m[known], track.end_m[known]
+    grade = np.searchsorted(GRADE_BOUNDS, track.share[known])
+    stale = track.measured_s[known] < stale_before_s
+    joins = (grade[1:] == grade[:-1]) & (stale[1:] == stale[:-1]) & (start_m[1:] == end_m[:-1])
+    first, last = np.append(True, ~joins)[: len(grade)], np.append(~joins, True)[: len(grade)]
+    columns = (start_m[first], end_m[last], grade[first], stale[first])
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def network_map(connection: Connection, route: Route | None, stale_before_s: float) -> Json:
+    lines, runs = _route_lines(route), {}
+    for track in _tracks(connection):
+        runs[track.name] = _runs(track, stale_before_s)
+        if track.name not in lines:
+            lines[track.name] = _line_through(track)
+    tracks = [
+        {
+            "track": name,
+            "runs": runs.get(name, []),
+            "lines": [_plain(line.simplified()) for line in lines[name]],
+        }
+        for name in sorted(lines)
+    ]
+    return {"grades": GRADES, "tracks": tracks, "unmapped": _unmapped_dots(connection)}
+
+
+def _plain(line: Line) -> Json:
+    return {name: np.round(values, 6).tolist() for name, values in line._asdict().items()}
+
+
+def _unmapped_dots(connection: Connection) -> list[tuple[float, float, int]]:
+    """Single passes of trains without a route. They have coordinates, but no segment to keep a state for."""
+    share = passes.c.sd_mm / passes.c.sd_limit_mm
+    unmapped = select(segments.c.id).where(segments.c.track == UNMAPPED_TRACK)
+    query = select(passes.c.lon, passes.c.lat, share).where(passes.c.segment_id.in_(unmapped))
+    query = query.where(passes.c.lat.is_not(None), passes.c.lon.is_not(None), passes.c.sd_mm.is_not(None))
+    query = query.where(passes.c.sd_limit_mm > 0, ~passes.c.estimate, ~passes.c.trial)
+    rows = connection.execute(query.order_by(passes.c.time_s.desc()).limit(_UNMAPPED_DOTS))
+    return [(lon, lat, int(np.searchsorted(GRADE_BOUNDS, part))) for lon, lat, part in rows]

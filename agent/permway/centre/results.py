@@ -1,0 +1,74 @@
+"""Checks segment and ride results, and stores them as passes waiting to be folded."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import Connection
+
+from permway.centre.database import Database, insert_new
+from permway.centre.schema import passes, rides, segments, unfolded
+from permway.condition.matching import is_trusted
+from permway.records import UNMAPPED_TRACK, RideSection, SegmentResult
+
+SegmentKey = tuple[str, float, float]
+Row = dict[str, Any]
+
+_LARGEST_CHAINAGE_M = 1e8
+_LARGEST_SD_MM = 1000.0
+_LONGEST_TRACK_NAME = 500
+# For a result that does not state its error.
+_ERROR_SHARE, _SMALLEST_ERROR_MM = 0.05, 0.005
+_PASS_FIELDS = [name for name in passes.c.keys() if name in SegmentResult.__dataclass_fields__]  # noqa: SIM118
+_RIDE_FIELDS = [name for name in rides.c.keys() if name in RideSection.__dataclass_fields__]  # noqa: SIM118
+_pass_values, _ride_values = attrgetter(*_PASS_FIELDS), attrgetter(*_RIDE_FIELDS)
+
+
+def _finite(names: Sequence[str], values: Iterable[Any]) -> Row:
+    return {
+        name: None if type(value) is float and not math.isfinite(value) else value
+        for name, value in zip(names, values, strict=True)
+    }
+
+
+def pass_row(vehicle: str, result: SegmentResult) -> Row:
+    """ValueError if the result cannot be a measurement."""
+    if not -_LARGEST_CHAINAGE_M < result.start_m < result.end_m < _LARGEST_CHAINAGE_M:
+        raise ValueError(f"a segment cannot run from {result.start_m} m to {result.end_m} m")
+    if not 0 < len(result.track) <= _LONGEST_TRACK_NAME:
+        raise ValueError(f"a track's name must have 1 to {_LONGEST_TRACK_NAME} characters")
+    row = _finite(_PASS_FIELDS, _pass_values(result))
+    sd_mm, error_mm = row["sd_mm"], row["sd_error_mm"]
+    if sd_mm is not None:
+        if not (0 <= sd_mm < _LARGEST_SD_MM and 0 <= (error_mm or 0) < _LARGEST_SD_MM):
+            raise ValueError(f"{sd_mm} ± {error_mm} mm is not a standard deviation")
+        row["sd_error_mm"] = max(error_mm or _ERROR_SHARE * sd_mm, _SMALLEST_ERROR_MM)
+    if result.track == UNMAPPED_TRACK:
+        row["placement"] = "unmapped"
+    trusted = is_trusted(result) and sd_mm is not None and result.track != UNMAPPED_TRACK
+    row.update(vehicle=vehicle, trusted=trusted, trial=False, status=result.status.value)
+    row.update(direction=1 if result.direction >= 0 else -1, line_speed_kmh=row["line_speed_kmh"] or 160.0)
+    row["coverage"] = row["coverage"] or 0.0
+    row["segment"] = (result.track, round(result.start_m, 1), round(result.end_m, 1))
+    return row
+
+
+def ride_row(vehicle: str, section: RideSection) -> Row:
+    return _finite(_RIDE_FIELDS, _ride_values(section)) | {"vehicle": vehicle}
+
+
+def segment_ids(database: Database, rows: Iterable[Row]) -> Mapping[tuple[Any, ...], int]:
+    return database.ids(segments, ("track", "start_m", "end_m"), {row["segment"] for row in rows})
+
+
+def store_passes(connection: Connection, rows: list[Row], ids: Mapping[tuple[Any, ...], int]) -> None:
+    """A pass that is already stored is left as it is."""
+    for row in rows:
+        row["segment_id"] = ids[row["segment"]]
+    rows.sort(key=lambda row: (row["segment_id"], row["time_s"]))
+    insert_new(connection, passes, rows)
+    earliest_s = {row["segment_id"]: row["time_s"] for row in reversed(rows)}
+    insert_new(
+        connection, unfolded, [{"segment_id": key, "time_s": time_s} for key, time_s in earliest_s.items()]
+    )

@@ -1,0 +1,231 @@
+"""The centre's tables. A change here needs a revision in migrations/versions. Times are UTC epoch seconds."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+
+def _serial() -> Column[int]:
+    # SQLite numbers only a plain INTEGER key by itself.
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _columns(kind: Any, names: str, *, nullable: bool = True) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=nullable) for name in names.split()]
+
+
+def _flags(names: str) -> list[Column[bool]]:
+    return [Column(name, Boolean, nullable=False, default=False) for name in names.split()]
+
+
+counters = Table("counters", metadata, _key("name", Text), Column("value", BigInteger, nullable=False))
+
+collectors = Table(
+    "collectors", metadata, _key("name", Text), Column("seen_s", Double), Column("problem", Text)
+)
+
+vehicles = Table(
+    "vehicles",
+    metadata,
+    _key("name", Text),
+    Column("contact_s", Double),
+    Column("status", JSON),
+    # The first is an operator's word, the second the vehicle's own.
+    *_flags("commissioning says_commissioning"),
+)
+
+# `received` and `gone` are lists of [first, last] numbers.
+streams = Table(
+    "streams",
+    metadata,
+    _serial(),
+    *_columns(Text, "vehicle stream", nullable=False),
+    *_columns(JSON, "received gone"),
+    # The highest number known to have been given out, and the lowest that is missing.
+    *_columns(BigInteger, "last_seq missing_seq"),
+    *_columns(Double, "ask_s ask_wait_s"),
+    *_flags("unsettled"),
+    UniqueConstraint("vehicle", "stream"),
+)
+
+# Numbers not yet merged into `streams.received`. Collectors add rows here without waiting for each other.
+receipts = Table(
+    "receipts",
+    metadata,
+    _key("stream_id", BigInteger),
+    _key("seq", BigInteger),
+    Column("received_s", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    _serial(),
+    Column("received_s", Double, nullable=False),
+    *_columns(Text, "topic reason detail", nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    _serial(),
+    Column("track", Text, nullable=False),
+    *_columns(Double, "start_m end_m", nullable=False),
+    *_columns(Double, "lat lon limit_mm seen_s measured_s sd_mm limit_s"),
+    Column("status", Text),
+    # The filter's state and the weekly values, both in the form that `folding` gives them.
+    *_columns(LargeBinary, "state weeks"),
+    *_flags("refold"),
+    UniqueConstraint("track", "start_m", "end_m"),
+    Index("segments_to_refold", "refold"),
+)
+
+# `trusted` passes make the fleet's state. `trial` ones come from a vehicle being commissioned.
+passes = Table(
+    "passes",
+    metadata,
+    _key("segment_id", BigInteger),
+    _key("time_s", Double),
+    _key("vehicle", Text),
+    *_flags("trusted trial estimate"),
+    Column("direction", Integer),
+    *_columns(Text, "source status placement"),
+    *_columns(Double, "speed_kmh sd_left_mm sd_right_mm sd_mm sd_error_mm peak_mm d2_peak_mm lat lon"),
+    *_columns(Double, "coverage line_speed_kmh sd_limit_mm peak_limit_mm d2_limit_mm"),
+    sqlite_with_rowid=False,
+)
+
+# Passes that their segment's state does not hold yet.
+unfolded = Table(
+    "unfolded",
+    metadata,
+    Column("segment_id", BigInteger, nullable=False, index=True),
+    Column("time_s", Double, nullable=False),
+)
+
+rides = Table(
+    "rides",
+    metadata,
+    _key("time_s", Double),
+    _key("vehicle", Text),
+    *_columns(Text, "track zone"),
+    *_columns(Double, "start_m end_m speed_kmh y_qst_mps2 y_max_mps2 y_rms_mps2 z_max_mps2 z_rms_mps2"),
+    sqlite_with_rowid=False,
+)
+
+gains = Table(
+    "gains",
+    metadata,
+    _key("vehicle", Text),
+    _key("source", Text),
+    *_columns(Double, "gain scatter", nullable=False),
+    Column("compared", Integer, nullable=False),
+    *_flags("disagrees"),
+)
+
+maintenance = Table(
+    "maintenance",
+    metadata,
+    _key("track", Text),
+    _key("start_m", Double),
+    _key("end_m", Double),
+    _key("time_s", Double),
+    Column("work", Text, nullable=False),
+)
+
+defects = Table(
+    "defects",
+    metadata,
+    _serial(),
+    *_columns(Text, "kind track", nullable=False),
+    Column("chainage_m", Double),
+    # Set where the defect cannot be found by chainage: a fault of the equipment, or unmapped track.
+    Column("owner", Text),
+    Column("state", Text, nullable=False, default="new"),
+    *_columns(Text, "severity acknowledged_by shelved_reason notice"),
+    *_columns(Double, "value first_s last_s cleared_s closed_s acknowledged_s reviewed_s"),
+    *_columns(Double, "shelved_until_s notice_s shelved_value"),
+    Column("notice_attempts", Integer, nullable=False, default=0),
+    Column("notice_id", Text),
+    # What the API shows: the worst alert event, and who confirms it.
+    Column("summary", JSON),
+    *_flags("trial stale"),
+    Index("defects_by_place", "track", "chainage_m"),
+    Index("defects_by_state", "state", "severity"),
+    Index("defects_to_review", "stale", "reviewed_s"),
+    Index("defects_to_notify", "notice_s"),
+    Index("defects_on_shelf", "shelved_until_s"),
+)
+
+reports = Table(
+    "reports",
+    metadata,
+    _serial(),
+    Column("defect_id", BigInteger, nullable=False, index=True),
+    *_columns(Text, "vehicle alert_id", nullable=False),
+    Column("time_s", Double, nullable=False),
+    Column("event", JSON, nullable=False),
+    *_flags("trial"),
+    Index("reports_by_alert", "vehicle", "alert_id"),
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    _serial(),
+    *_columns(Text, "vehicle track", nullable=False),
+    Column("alert_id", Text),
+    *_columns(Double, "start_m end_m time_s", nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    Index("traces_by_alert", "vehicle", "alert_id"),
+    Index("traces_by_place", "track", "start_m"),
+)
+
+# Messages for vehicles, until a collector publishes them.
+requests = Table(
+    "requests",
+    metadata,
+    _serial(),
+    Column("topic", Text, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _serial(),
+    Column("time_s", Double, nullable=False),
+    Column("defect_id", BigInteger, index=True),
+    *_columns(Text, "who action text", nullable=False),
+)
+
+users = Table("users", metadata, _key("name", Text), *_columns(Text, "role password_hash", nullable=False))
+
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("token_hash", Text),
+    Column("name", Text, nullable=False),
+    Column("expires_s", Double, nullable=False),
+)

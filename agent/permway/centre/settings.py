@@ -1,0 +1,78 @@
+"""The centre's configuration."""
+
+import ipaddress
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, HttpUrl, PositiveFloat, ValidationError, model_validator
+
+from permway.config.file import read_section
+from permway.config.limits import Limits
+from permway.config.section import ConfigPath, Section
+from permway.config.uplink import Mqtt
+from permway.errors import InputError
+
+
+class Webhook(Section):
+    url: HttpUrl
+    # Names the environment variable that holds a bearer token.
+    token_env: str | None = None
+    remind_s: PositiveFloat = 300.0
+
+    @model_validator(mode="after")
+    def _no_password_in_url(self) -> Self:
+        if self.url.username or self.url.password:
+            raise ValueError("give the webhook's secret with token_env, not as a password in its URL")
+        return self
+
+
+class CentreConfig(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, le=65535)
+    tls_cert: ConfigPath | None = None
+    tls_key: ConfigPath | None = None
+    data_dir: ConfigPath = Path("permway-centre")
+    # A PostgreSQL URL. Left out, it is SQLite in `data_dir`.
+    database: str | None = Field(None, repr=False)
+    share: bool = False
+    route: ConfigPath | None = None
+    segment_m: int = Field(100, ge=25, le=1000)
+    # Track not measured for this long is drawn as out of date.
+    stale_days: PositiveFloat = 30.0
+    mqtt: Mqtt = Field(default_factory=Mqtt)
+    limits: Limits = Field(default_factory=Limits)
+    webhook: Webhook | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.share and (self.database is None or self.mqtt.protocol == "3.1.1"):
+            raise ValueError("sharing the load needs one PostgreSQL database and MQTT 5")
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs tls_cert")
+        return self
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def centre_config(
+    path: Path | None, broker: str | None = None, webhook: str | None = None, **flags: Any
+) -> CentreConfig:
+    """The file's settings, with those of the command line that are not None laid over them."""
+    config = read_section(path, CentreConfig) if path else CentreConfig()
+    given = {name: value for name, value in flags.items() if value is not None}
+    if broker is not None:
+        kept = config.mqtt.model_dump(exclude_unset=True, exclude={"host", "port", "tls"})
+        given["mqtt"] = Mqtt.from_url(broker, **kept)
+    if webhook is not None:
+        given["webhook"] = dict(config.webhook or ()) | {"url": webhook}
+    try:
+        return CentreConfig.model_validate(dict(config) | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(": ".join([*map(str, problem["loc"][:1]), message])) from None

@@ -1,0 +1,67 @@
+// The vehicles: contact, backlog, sensor health and agreement, and the messages that were set aside.
+
+import { change } from "./actions.js";
+import { get } from "./api.js";
+import { $, action, h, show, soft, table, warning } from "./dom.js";
+import { age, count, defectLink, kind, minute, now, words } from "./format.js";
+
+const SILENT_MS = 10 * 60000;
+const line = (...parts) => h("div", {}, ...parts);
+const total = (vehicle, name) => vehicle.streams.reduce((sum, stream) => sum + stream[name], 0);
+
+function link(vehicle) {
+  if (vehicle.online == null) return soft("no status");
+  if (!vehicle.online) return warning("✕ Offline");
+  return now() - Date.parse(vehicle.last_contact) > SILENT_MS ? warning("? Silent") : "● Online";
+}
+
+function health(vehicle) {
+  const sensors = Object.entries(vehicle.sensors ?? {});
+  const faulty = sensors.filter(([, state]) => state !== "ok");
+  const faults = vehicle.faults.map((fault) => line(h("a", { href: defectLink(fault.defect, fault.severity === "alert" ? "engineer" : "control") }, kind(fault.kind))));
+  return [
+    sensors.length ? line(`${sensors.length - faulty.length} of ${count(sensors.length, "sensor")} good`) : soft("not reported"),
+    faulty.map(([channel, state]) => line(warning(`${channel}: ${words(state)}`))),
+    (vehicle.problems ?? []).map((problem) => line(warning(problem))),
+    faults,
+  ];
+}
+
+function messages(vehicle) {
+  const [missing, lost] = [total(vehicle, "missing"), total(vehicle, "lost")];
+  return [line(`${total(vehicle, "received")} received`), missing > 0 && line(soft(`${missing} still to come`)), lost > 0 && line(warning(`${lost} lost for good`))];
+}
+
+function agreement(vehicle) {
+  if (!vehicle.gains.length) return soft("not compared yet");
+  return vehicle.gains.map(({ source, gain, disagrees }) =>
+    line(`${gain.toFixed(2)} `, soft(source), disagrees && line(warning("Disagrees with the fleet"))));
+}
+
+function service(vehicle) {
+  const { commissioning } = vehicle;
+  if (vehicle.commissioning_on_board) return [warning("Commissioning"), line(soft("set on board"))];
+  const toggle = () => change(`vehicles/${encodeURIComponent(vehicle.vehicle)}`, { commissioning: !commissioning });
+  return [commissioning ? warning("Commissioning") : "In service", " ", action(commissioning ? "End commissioning" : "Commission", toggle, "quiet")];
+}
+
+function vehicleTable([vehicles]) {
+  const rows = vehicles.map((vehicle) => [
+    h("strong", {}, vehicle.vehicle), link(vehicle), vehicle.last_contact ? age(vehicle.last_contact) : soft("never"),
+    vehicle.backlog ?? soft("unknown"), health(vehicle), messages(vehicle), agreement(vehicle), service(vehicle),
+  ]);
+  return table(["Vehicle", "Link", "Last contact", "Backlog", "Sensors", "Messages", "Gain", "Service"], rows, "No vehicle has been heard yet.");
+}
+
+function setAside([totals, newest]) {
+  const rows = newest.map((message) => [minute(message.time), message.topic, words(message.reason), message.detail]);
+  const counts = Object.entries(totals).map(([reason, n]) => `${words(reason)}: ${n}`);
+  return [h("p", {}, counts.join(" · ")), table(["UTC", "Topic", "Reason", "Detail"], rows, "None.")];
+}
+
+export async function refreshFleet({ status }) {
+  const [{ vehicles }, refused] = await Promise.all([get("vehicles"), get("set-aside")]);
+  // The minute is part of the data, since a vehicle falls silent without anything else changing.
+  show($("vehicles"), [vehicles, status.time.slice(0, 16)], vehicleTable);
+  show($("set-aside"), [status.set_aside, refused.messages], setAside);
+}

@@ -1,0 +1,61 @@
+// Words and numbers as a controller reads them. All times are UTC.
+
+import { h } from "./dom.js";
+
+const KINDS = new Map(Object.entries({
+  level_d1_peak: "Dip or hump (D1 level)",
+  level_d2_peak: "Long-wave level (D2)",
+  level_d1_sd: "Rough segment (D1 deviation)",
+  level_forecast: "Limit due soon",
+  twist_estimate: "Twist (estimate)",
+  ride_y_qst: "Ride: steady lateral",
+  ride_y_max: "Ride: lateral jolt",
+  ride_y_rms: "Ride: lateral shaking",
+  ride_z_max: "Ride: vertical jolt",
+  ride_z_rms: "Ride: vertical shaking",
+}));
+const UNITS = new Map(Object.entries({ "m/s2": "m/s²", mps2: "m/s²" }));
+let clockAheadMs = 0;
+
+export const words = (name) => name.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
+export const kind = (name) => KINDS.get(name) ?? words(name);
+export const km = (metres) => `km ${(metres / 1000).toFixed(3)}`;
+export const count = (n, one, many = `${one}s`) => `${n} ${n === 1 ? one : many}`;
+export const day = (time) => time?.slice(0, 10);
+export const minute = (time) => h("time", {}, time.slice(0, 16).replace("T", " "));
+export const severity = (name) => h("span", { class: `severity ${name}` }, name);
+export const isOnMap = (defect) => !defect.equipment && defect.chainage_m != null && defect.track !== "unmapped";
+export const defectLink = (defect, list = "control") => `#${list}?defect=${defect}`;
+export const segmentLink = (track, m) => `#track?${new URLSearchParams({ track, m })}`;
+
+export function amount(value, unit) {
+  if (value == null) return null;
+  return `${Number(value.toFixed(Math.abs(value) < 5 ? 2 : 1))} ${UNITS.get(unit) ?? unit}`.trim();
+}
+
+export function place(defect) {
+  if (defect.equipment) return `Vehicle ${defect.vehicle}`;
+  if (isOnMap(defect)) return `${defect.track} · ${km(defect.chainage_m)}`;
+  if (defect.lat != null && defect.lon != null) return `Unmapped · ${defect.lat.toFixed(5)}, ${defect.lon.toFixed(5)}`;
+  return `Unmapped · ${defect.vehicle}${defect.chainage_m == null ? "" : `, ${km(defect.chainage_m)} of its run`}`;
+}
+
+// Ages go by the centre's clock, since this computer's may be wrong.
+export const now = () => Date.now() + clockAheadMs;
+export const setClock = (time) => (clockAheadMs = Date.parse(time) - Date.now());
+
+function ago(time) {
+  const minutes = Math.floor((now() - Date.parse(time)) / 60000);
+  if (minutes < 1) return "just now";
+  if (minutes < 120) return `${minutes} min ago`;
+  return minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
+}
+
+export const age = (time) => h("time", { datetime: time, title: time }, ago(time));
+
+export function updateAges() {
+  for (const element of document.querySelectorAll("time[datetime]")) {
+    const text = ago(element.dateTime);
+    if (element.textContent !== text) element.textContent = text;
+  }
+}

@@ -1,0 +1,1 @@
+"""The HTTP side of the centre: the API, who may use it, and the page."""

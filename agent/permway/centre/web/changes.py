@@ -1,0 +1,139 @@
+"""The API's changing half, for operators. docs/centre-api.md describes it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from permway.centre import alerts
+from permway.centre.accounts import User
+from permway.centre.actions import Operator, Work
+from permway.centre.web.context import Centre, SignedInOperator, TheCentre, reply
+from permway.centre.web.views import RowId
+from permway.config.settings import VehicleId
+from permway.records import Severity
+
+router = APIRouter(prefix="/api")
+
+# PostgreSQL cannot hold a NUL in text.
+Text = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
+Needed = Annotated[Text, Field(min_length=1)]
+Chainage = Annotated[float, Field(ge=-1e8, le=1e8)]
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+class Remark(_Body):
+    text: Text = ""
+    # The severity that the operator was looking at. The action is refused if it has risen since.
+    seen: Severity | None = None
+
+
+class Comment(_Body):
+    text: Needed
+
+
+class Shelving(_Body):
+    reason: Needed
+    until: Time
+    seen: Severity | None = None
+
+
+class Maintenance(_Body):
+    track: Needed
+    start_m: Chainage
+    end_m: Chainage
+    date: Time | None = None
+    work: Needed = "tamping"
+    defect: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+
+class VehicleChange(_Body):
+    commissioning: bool
+
+
+_NO_REMARK = Remark()
+
+
+@contextmanager
+def _acting(centre: Centre, user: User) -> Iterator[Operator]:
+    with centre.database.write() as connection:
+        yield Operator(connection, user.name, time.time())
+
+
+def _defect(centre: Centre, defect_id: int) -> Response:
+    with centre.database.read() as connection:
+        defect = alerts.find(connection, defect_id)
+        return reply(defect and alerts.detail(connection, defect))
+
+
+@router.post("/defects/{defect_id}/acknowledge")
+def acknowledge(
+    centre: TheCentre, user: SignedInOperator, defect_id: RowId, body: Remark = _NO_REMARK
+) -> Response:
+    with _acting(centre, user) as operator:
+        operator.acknowledge(defect_id, body.text, body.seen)
+    return _defect(centre, defect_id)
+
+
+@router.post("/defects/{defect_id}/comment")
+def comment(centre: TheCentre, user: SignedInOperator, defect_id: RowId, body: Comment) -> Response:
+    with _acting(centre, user) as operator:
+        operator.comment(defect_id, body.text)
+    return _defect(centre, defect_id)
+
+
+@router.post("/defects/{defect_id}/close")
+def close(centre: TheCentre, user: SignedInOperator, defect_id: RowId, body: Remark = _NO_REMARK) -> Response:
+    with _acting(centre, user) as operator:
+        operator.close(defect_id, body.text, body.seen)
+    return _defect(centre, defect_id)
+
+
+@router.post("/defects/{defect_id}/shelve")
+def shelve(centre: TheCentre, user: SignedInOperator, defect_id: RowId, body: Shelving) -> Response:
+    with _acting(centre, user) as operator:
+        operator.shelve(defect_id, body.reason, body.until.timestamp(), body.seen)
+    return _defect(centre, defect_id)
+
+
+@router.post("/defects/{defect_id}/unshelve")
+def unshelve(
+    centre: TheCentre, user: SignedInOperator, defect_id: RowId, body: Remark = _NO_REMARK
+) -> Response:
+    with _acting(centre, user) as operator:
+        operator.unshelve(defect_id, body.text)
+    return _defect(centre, defect_id)
+
+
+@router.post("/defects/{defect_id}/request-trace")
+def request_trace(centre: TheCentre, user: SignedInOperator, defect_id: RowId) -> Response:
+    with _acting(centre, user) as operator:
+        operator.request_trace(defect_id)
+    return _defect(centre, defect_id)
+
+
+@router.post("/maintenance")
+def record_maintenance(centre: TheCentre, user: SignedInOperator, body: Maintenance) -> Response:
+    with _acting(centre, user) as operator:
+        time_s = body.date.timestamp() if body.date else operator.now_s
+        operator.record_maintenance(
+            Work(body.track, body.start_m, body.end_m, time_s, body.work), body.defect
+        )
+    return reply({"recorded": 1})
+
+
+@router.post("/vehicles/{vehicle}")
+def change_vehicle(
+    centre: TheCentre, user: SignedInOperator, vehicle: VehicleId, body: VehicleChange
+) -> Response:
+    with _acting(centre, user) as operator:
+        operator.set_commissioning(vehicle, body.commissioning)
+    return reply({"vehicle": vehicle, "commissioning": body.commissioning})

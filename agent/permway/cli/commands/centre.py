@@ -1,0 +1,120 @@
+"""`permway centre`, and the commands that manage its users."""
+
+import sys
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from permway.errors import require_extra
+
+if TYPE_CHECKING:
+    from permway.centre.database import Database
+    from permway.centre.settings import CentreConfig
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The centre's TOML file.")]
+DataDir = Annotated[
+    Path | None,
+    typer.Option("--data", metavar="DIR", help="Where it keeps its data. Default: permway-centre."),
+]
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--database", metavar="URL", envvar="PERMWAY_DATABASE", help="PostgreSQL, instead of SQLite."
+    ),
+]
+
+
+class Role(StrEnum):
+    viewer = "viewer"
+    operator = "operator"
+
+
+def _config(path: Path | None, **flags: Any) -> "CentreConfig":
+    require_extra("centre", "alembic", "fastapi", "pandas", "psycopg", "sqlalchemy", "uvicorn")
+    from permway.centre.settings import centre_config
+
+    return centre_config(path, **flags)
+
+
+def _database(config: Path | None, data: Path | None, url: str | None) -> "closing[Database]":
+    settings = _config(config, data_dir=data, database=url)
+    from permway.centre.database import Database, database_url
+
+    return closing(Database(database_url(settings.data_dir, settings.database)))
+
+
+def centre(
+    context: typer.Context,
+    broker: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT. Default: this machine."),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The page's port. Default: 8080.")
+    ] = None,
+    data: DataDir = None,
+    host: Annotated[str | None, typer.Option(help="Listen here, with sign-in. Default: 127.0.0.1.")] = None,
+    route: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the map from this route.")] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post new and escalated defects here.")
+    ] = None,
+    database: DatabaseUrl = None,
+    share: Annotated[bool, typer.Option("--share", help="Share the load with other collectors.")] = False,
+    config: ConfigFile = None,
+) -> None:
+    """The control centre: collects the fleet's messages, and serves the page and the API."""
+    if context.invoked_subcommand is not None:
+        if data or database or config:
+            raise typer.BadParameter(f"give the options after '{context.invoked_subcommand}'")
+        return
+    flags = {"broker": broker, "port": port, "host": host, "route": route, "webhook": webhook}
+    settings = _config(config, data_dir=data, database=database, share=share or None, **flags)
+    from permway.centre.service import run_centre
+
+    run_centre(settings)
+
+
+def user(
+    name: str,
+    role: Annotated[Role, typer.Option(help="A viewer can only look.")] = Role.viewer,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the user instead.")] = False,
+    data: DataDir = None,
+    database: DatabaseUrl = None,
+    config: ConfigFile = None,
+) -> None:
+    """Add a user, or set one's role and password. The password is asked for, or read from standard input."""
+    with _database(config, data, database) as opened:
+        from permway.centre.accounts import User, remove_user, set_user
+
+        password = "" if remove else _password()
+        with opened.write() as connection:
+            if remove:
+                remove_user(connection, name)
+            else:
+                set_user(connection, User(name, "operator" if role is Role.operator else "viewer"), password)
+    typer.echo(f"Removed {name}." if remove else f"{name} can sign in as {role}.")
+
+
+def _password() -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+def users(data: DataDir = None, database: DatabaseUrl = None, config: ConfigFile = None) -> None:
+    """List the users and their roles."""
+    with _database(config, data, database) as opened, opened.read() as connection:
+        from permway.centre.accounts import all_users
+
+        for name, role in all_users(connection):
+            typer.echo(f"{name}\t{role}")
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(callback=centre, invoke_without_command=True, rich_markup_mode=None)
+    group.command()(user)
+    group.command()(users)
+    app.add_typer(group, name="centre")

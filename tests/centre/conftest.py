@@ -1,0 +1,69 @@
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from permway.centre import ledger
+from permway.centre.collector import catch_up
+from permway.centre.database import Database, database_url
+from permway.centre.intake import Delivery, Intake
+from permway.centre.service import serving
+from permway.centre.settings import CentreConfig
+
+from tests.support.centre import Api, wire
+from tests.support.mosquitto import mosquitto  # noqa: F401
+from tests.support.postgres import Postgres
+
+
+class Bench:
+    """The centre's real database and web server, with the test in the collector's place."""
+
+    def __init__(self, database, config, api):
+        self.database, self.config, self.api = database, config, api
+
+    def take(self, *messages):
+        """Messages, or pairs of topic and payload. Returns once all their effects are stored."""
+        deliveries = [Delivery(*(one if isinstance(one, tuple) else wire(one))) for one in messages]
+        Intake(self.database, self.config.limits).take(deliveries, time.time())
+        with self.database.write() as connection:
+            ledger.settle(connection, time.time())
+        self.catch_up()
+
+    def catch_up(self):
+        while catch_up(self.database, self.config.limits, time.time()):
+            pass
+
+
+@contextmanager
+def bench_on(folder, url=None):
+    config = CentreConfig(port=0, data_dir=folder)
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Database(database_url(folder, url))))
+        address = stack.enter_context(serving(database, config, None))
+        yield Bench(
+            database, config, stack.enter_context(Api(base_url=address, trust_env=False, verify=False))
+        )
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    with Postgres(program("initdb")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request):
+    """What to give as --database. None is SQLite."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def centre(tmp_path):
+    with bench_on(tmp_path) as bench:
+        yield bench
+
+
+@pytest.fixture
+def either(tmp_path, url):
+    """`centre`, on each database in turn."""
+    with bench_on(tmp_path, url) as bench:
+        yield bench
