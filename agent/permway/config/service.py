@@ -9,12 +9,12 @@ BYTES_PER_MB = 1_000_000
 
 class Storage(Section):
     # The store and the recorder together.
-    max_mb: float = Field(2000.0, ge=1)
+    max_mb: float = Field(default=2000.0, ge=1)
     journal_mb: NonNegativeFloat = 100.0
-    profile_mb: float = Field(100.0, ge=1)
+    profile_mb: float = Field(default=100.0, ge=1)
 
 
 class Metrics(Section):
     enabled: bool = True
     host: str = "127.0.0.1"
-    port: int = Field(9660, ge=0, le=65535)
+    port: int = Field(default=9660, ge=0, le=65535)

@@ -12,11 +12,11 @@ from permway.errors import InputError
 
 
 class Mqtt(Section):
-    host: str = Field("127.0.0.1", pattern=r"^[^\s/@]+$", max_length=253)
+    host: str = Field(default="127.0.0.1", pattern=r"^[^\s/@]+$", max_length=253)
     # Left out, it is 8883 with TLS and 1883 without.
-    port: int | None = Field(None, ge=1, le=65535)
+    port: int | None = Field(default=None, ge=1, le=65535)
     protocol: Literal["auto", "5", "3.1.1"] = "auto"
-    keepalive_s: int = Field(20, ge=1, le=600)
+    keepalive_s: int = Field(default=20, ge=1, le=600)
     # Left out, TLS is used if a certificate is named or the broker is on another machine.
     tls: bool | None = None
     allow_plain_text: bool = False
@@ -28,8 +28,8 @@ class Mqtt(Section):
     password_env: str | None = None
     # MQTT 3.1.1 acknowledges even what it refuses, so there a message counts once it has come back.
     confirm_by_echo: bool = True
-    batch_s: float = Field(10.0, ge=0, le=300)
-    status_s: float = Field(60.0, ge=1, le=3600)
+    batch_s: float = Field(default=10.0, ge=0, le=300)
+    status_s: float = Field(default=60.0, ge=1, le=3600)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -121,7 +121,7 @@ class Dispatch:
 
     def _write(self, store: Store, *, halted: bool) -> list[Awaited]:
         held = self._held
-        header = self._header | {"dated": held.dated}
+        header: dict[str, Any] = {**self._header, "dated": held.dated}
         for event in held.alerts:
             store.outbox.add(Alert.from_event(event, **header))
         if self._has_rows():

@@ -25,7 +25,8 @@ from permway.uplink.messages import VehicleStatus
 STALLED_S = 30.0
 
 log = logging.getLogger(__name__)
-Labelled = Mapping[tuple[str, ...], float]
+# By the tuple of label values.
+Labelled = Mapping[Any, float]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

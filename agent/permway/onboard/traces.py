@@ -96,6 +96,7 @@ class AlertTraces:
 
 def queue_excerpt(store: Store, track: str, excerpt: Excerpt, header: dict[str, Any]) -> int:
     """Returns the number of messages."""
+    header = {**header, "dated": excerpt.dated}
     firsts = range(0, excerpt.rows, TRACE_ROWS)
     for first in firsts:
         trace = Trace(
@@ -107,7 +108,7 @@ def queue_excerpt(store: Store, track: str, excerpt: Excerpt, header: dict[str, 
                 name: _with_nones(values[first : first + TRACE_ROWS].tolist())
                 for name, values in excerpt.columns.items()
             },
-            **header | {"dated": excerpt.dated},
+            **header,
         )
         store.outbox.add(trace)
     return len(firsts)

@@ -102,7 +102,7 @@ class Message(_Model):
     # msgpack, where the others are JSON.
     packed: ClassVar[bool] = False
 
-    schema_version: Literal[1] = Field(1, alias="schema")
+    schema_version: Literal[1] = Field(default=1, alias="schema")
 
     def encode(self) -> bytes:
         if self.packed:
