@@ -16,7 +16,7 @@ from permway.uplink.messages import Trace, utc
 AROUND_ALERT_M = 100.0
 # 500 m to a message, so that each one gets through a slow link within a keep-alive.
 TRACE_ROWS = 2_001
-GEOMETRY_PREFIXES = ("level_", "twist_", "alignment_")
+GEOMETRY_PREFIXES = ("level_", "twist_", "alignment_", "cyclic_top", "axle_impact")
 # On the blocks' clock. The profile trails the alert, and ends early if the train leaves the track.
 LONGEST_WAIT_S = 600.0
 OTHER_TRACK_WAIT_S = 60.0

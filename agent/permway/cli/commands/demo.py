@@ -16,12 +16,16 @@ def demo(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="For the centre's page, with --fleet.")
     ] = None,
+    stay: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="With --fleet, stop this long after the trains arrive."),
+    ] = None,
 ) -> None:
     """Run a simulated train, the agent and an embedded broker."""
     if fleet:
         from permway.demo.fleet import run_fleet_demo
 
-        run_fleet_demo(out, port)
+        run_fleet_demo(out, port, stay)
     else:
         from permway.demo.single import run_demo
 
