@@ -120,6 +120,13 @@ def judge(seed):
     for finding in raised:
         if finding.kind.startswith(EQUIPMENT_PREFIXES):
             counts["equipment alerts"] += 1
+            if finding.kind.startswith("sensor_") and not any(
+                channel in ("all", finding.subject) for _, channel, *_ in applied
+            ):
+                counts["sensor alerts on a sound sensor"] += 1
+                notes.append(
+                    f"{finding.kind} on sound {finding.subject} at {finding.time_s - log.start_s:.0f} s"
+                )
             continue
         counts["track alerts"] += 1
         at_m = finding.place.chainage_m
@@ -132,7 +139,7 @@ def judge(seed):
         if is_false:
             counts["false track alerts"] += 1
             notes.append(
-                f"false {finding.kind} {finding.value} at {at_m:.0f} m, {finding.time_s - log.start_s:.0f} s, true {true}"
+                f"false {finding.kind} {finding.value or 0:.1f} at {at_m:.0f} m, {finding.time_s - log.start_s:.0f} s, true {true}"
             )
     places_m = np.array(
         [f.place.chainage_m for f in raised if f.kind in ("level_d1_peak", "track_shock")] + [np.inf]
@@ -150,7 +157,7 @@ def judge(seed):
                     f"{outcome_name} {dip.peak_mm:.0f} mm ({dip.rail}) at {at_s:.0f} s, {speed_kmh:.0f} km/h, by {off_m:.0f} m"
                 )
     spells = [f"{name} {channel} {start_s:.0f}-{end_s:.0f} s" for name, channel, start_s, end_s in applied]
-    return counts, [f"seed {seed}: {note}; {spells}" for note in notes]
+    return counts, [f"seed {seed}: {note}; {spells}" for note in notes[:3]]
 
 
 if __name__ == "__main__":

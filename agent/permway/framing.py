@@ -20,7 +20,7 @@ _MOST_FRAMES = 4096  # at once, which bounds the memory
 _BREAK_FRAMES = round(120 / FRAME_S)
 _SILENT_START_S = 5.0
 _ABSENT = {"lost_share": 1.0, "constant": False, "clipped": False} | dict.fromkeys(
-    ("spread", "spike_sigmas", "impact_mps2", "impact_share", "lost_m2_per_s2"), 0.0
+    ("spread", "height", "spike_sigmas", "impact_mps2", "impact_share", "lost_m2_per_s2"), 0.0
 )
 
 

@@ -121,7 +121,9 @@ class Measurer:
             peaks=sorted(
                 (peak for peak in peaks if peak.distance_m <= placed_m), key=lambda peak: peak.distance_m
             ),
-            equipment=[news for news in equipment if news.time_s <= until_s],
+            equipment=sorted(
+                (news for news in equipment if news.time_s <= until_s), key=lambda news: news.time_s
+            ),
             halted=halted,
             utc_offset_s=self._utc_offset_s,
             refusals=refusals,

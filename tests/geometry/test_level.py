@@ -36,7 +36,7 @@ def test_level_is_accurate_through_curves_and_stops(seed):
 
 @pytest.mark.parametrize("rate_hz", [50, 100.35, 200, 333, 2048, 20_000])
 def test_any_sample_rate_gives_the_level(rate_hz):
-    log = simulate(make_track(700, 3), steady(0, 700, 100), Sensors(rate_hz, AXLES))
+    log = simulate(make_track(1000, 3), steady(0, 1000, 100), Sensors(rate_hz, AXLES))
     outcome = run(log)
     errors_mm = level_errors_mm(outcome, log)
     assert p95(errors_mm) < 0.06

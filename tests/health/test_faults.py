@@ -123,7 +123,9 @@ def test_a_wheel_flat_is_the_wheels_fault_not_the_tracks():
     outcome = run(log)
     assert outcome.faults == {("wheel_flat", "axle_left_z")}
     assert not outcome.track_findings
-    assert p95(level_errors_mm(outcome, log)) < 0.1
+    # The blows' harmonics fold into D1 on the flat's own side.
+    assert p95(level_errors_mm(outcome, log)) < 0.2
+    assert p95(level_errors_mm(outcome, log, "d1_right_mm")) < 0.06
 
 
 def test_jointed_track_is_not_a_wheel_flat():

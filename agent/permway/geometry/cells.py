@@ -8,25 +8,41 @@ import numpy as np
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, last_true
+from permway.dsp.window import Columns, Window, last_true, sliding_sum, widen
 from permway.measurement import CELL_M, FRAME_S, FRAME_SAMPLES, WORKING_RATE_HZ
 from permway.records import STATUSES, Status
-from permway.samples import Floats
+from permway.samples import Bools, Floats, Ints
 
 # The variance of a real track's step of slope, which is the error of a cell that has to be left out.
 UNKNOWN_VARIANCE = 3e-7
 CODES = {status: code for code, status in enumerate(STATUSES)}
 CELL_FILLS = {"variance": UNKNOWN_VARIANCE, "status": CODES[Status.PARTIAL], "speed_mps": 1.0}
 
+FADE_CELLS = 20
+
 _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
+# The first frames cannot tell a bias from the wheel's own vertical velocity.
+_WHEEL_VELOCITY_MPS = 0.04
 _BIAS_TAPS = np.hanning(round(30 / FRAME_S) + 2)[1:-1]
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
 
 
+def fade(left_out: Bools) -> Floats:
+    """Weights that fall to zero over `FADE_CELLS` beside cells that are left out.
+
+    A hard cut would keep the vibration's velocity at that instant as a kink in the track.
+    """
+    if not left_out.any():
+        return np.ones(left_out.shape)
+    quarter = FADE_CELLS // 4
+    kept = ~widen(left_out, 2 * quarter, 2 * quarter)
+    return sliding_sum(sliding_sum(kept, quarter, quarter), quarter, quarter) / (2 * quarter + 1) ** 2
+
+
 class CellSampler:
-    """Gives `step`, `variance`, `status` and `suspect` by channel and cell, with the cells' time and speed."""
+    """Gives `step`, `variance`, `status` and `suspect` by channel and cell, with time and speed."""
 
     def __init__(self, settings: Settings, channels: list[str]) -> None:
         self._noise_density = (
@@ -45,10 +61,10 @@ class CellSampler:
         self._cell_velocity = np.zeros((len(channels), 1))
         self._cell_samples = 1.0
 
-    def _bias(self, frames: Columns) -> Floats:
-        """Gravity and the sensor's offset, from the last 30 s or since the zero last jumped."""
+    def _bias(self, frames: Columns) -> tuple[Floats, Floats]:
+        """Gravity and offset from the last 30 s, or since the zero jumped, and how many frames went in."""
         weight = ~frames["refused"]
-        terms = np.stack([np.where(weight, frames["mean"], 0), weight], dtype=np.float64)
+        terms = np.stack([np.where(weight, frames["steady"], 0), weight], dtype=np.float64)
         view = self._means.push({"terms": terms, "suspect": frames["suspect"]})
         assert view is not None
         total, weights = sums = self._bias_kernel.apply(view.padded["terms"])
@@ -57,15 +73,21 @@ class CellSampler:
             for row, frame in np.argwhere((since > 0) & (since < len(_BIAS_TAPS)) & weight).tolist():
                 stop, count = view.ready.start + frame + 1, since[row, frame]
                 sums[:, row, frame] = view.padded["terms"][:, row, stop - count : stop] @ _BIAS_TAPS[-count:]
-        bias: Floats = total / np.maximum(weights, 1e-9)
-        return bias
+        return total / np.maximum(weights, 1e-9), sliding_sum(view.padded["terms"][1], len(_BIAS_TAPS) - 1)[
+            :, view.ready
+        ]
 
     def push(self, frames: Columns, working: Floats, distance_m: Floats) -> Columns | None:
         channels, count = working.shape
         acceleration = np.empty((channels, count + 1))
         acceleration[:, :1] = self._last_sample
         by_frame = acceleration[:, 1:].reshape(channels, count // FRAME_SAMPLES, FRAME_SAMPLES)
-        np.subtract(working.reshape(by_frame.shape), self._bias(frames)[..., None], out=by_frame)
+        bias, bias_frames = self._bias(frames)
+        unsettled_m2_per_s2 = (_WHEEL_VELOCITY_MPS / np.maximum(bias_frames, 1) ** 1.5) ** 2 * (
+            bias_frames < 20
+        )
+        frames = frames | {"lost_m2_per_s2": frames["lost_m2_per_s2"] + unsettled_m2_per_s2}
+        np.subtract(working.reshape(by_frame.shape), bias[..., None], out=by_frame)
         by_frame[frames["refused"]] = 0
         # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
         velocity = np.cumsum(acceleration, axis=1)
@@ -98,7 +120,7 @@ class CellSampler:
         return self._cells(frames, frame, time_s, speeds_mps, np.diff(velocities) / WORKING_RATE_HZ)
 
     def _cells(
-        self, frames: Columns, frame: Floats, time_s: Floats, speeds_mps: Floats, change_mps: Floats
+        self, frames: Columns, frame: Ints, time_s: Floats, speeds_mps: Floats, change_mps: Floats
     ) -> Columns:
         speed_mps = (speeds_mps[1:] + speeds_mps[:-1]) / 2
         status = (

@@ -16,7 +16,7 @@ from permway.records import Finding, Recovery
 from permway.samples import Floats
 
 _CHANNELS = (*AXLE_BOXES, "axle_y", "bogie_z", "body_z")
-_BY_CHANNEL = ("mean", "missing", "refused", "suspect", "lost_m2_per_s2")
+_BY_CHANNEL = ("steady", "missing", "refused", "suspect", "lost_m2_per_s2")
 
 
 class GeometryChain:
@@ -25,7 +25,7 @@ class GeometryChain:
         self._rows = [channels.index(name) for name in own]
         self._sampler = CellSampler(settings, own)
         self._wheel = WheelWave(settings, own)
-        self._drift = DriftGuard([0, 1]) if own[:2] == list(AXLE_BOXES) else None
+        self._drift = DriftGuard(own)
         self._short = ShortWaves(settings, own)
         self._long = LongWaves(settings)
         self._peaks = PeakFinder(settings)
@@ -39,7 +39,7 @@ class GeometryChain:
         cells = self._sampler.push(frames, working[self._rows], distance_m) if len(distance_m) else None
         if cells is not None:
             equipment += self._wheel.push(cells)
-            equipment += self._drift.push(cells) if self._drift else []
+            equipment += self._drift.push(cells)
         table = self._short.push(cells, flush, band_hz)
         profile = self._long.push(table, flush, band_hz)
         peaks = self._peaks.push_short(table, flush) + self._peaks.push_long(profile, flush)

@@ -9,13 +9,15 @@ import numpy as np
 from permway.dsp.fir import Kernel
 from permway.dsp.window import Columns, Window, sliding_max, sliding_sum, widen
 from permway.geometry.bands import Band
+from permway.geometry.cells import FADE_CELLS, fade
 from permway.health.episodes import Episodes
 from permway.health.monitor import AXLE_BOXES
 from permway.health.rules import FAULTS
 from permway.measurement import CELL_M
 from permway.records import Finding, Recovery
+from permway.samples import Bools, Floats
 
-_REACH = 240
+_REACH = 220
 # On curvature, a Mexican hat passes waves around 50 m, and has almost no lobes ahead of a defect.
 _LAGS = np.arange(-_REACH, _REACH + 1) * CELL_M / 16.0
 _HAT = (1 - _LAGS**2) * np.exp(-(_LAGS**2) / 2) * -2950
@@ -25,40 +27,64 @@ _TRAILING = 600  # cells
 _HOLD = 200
 _PARTED_MM = 13.0  # the ends of the steepest cant ramps give less
 _PARTED_RMS_MM = 4.5
+_EXPECTED_DRIFT_VARIANCE = 1e-9  # of a step: near a stop or a lost sample, a good sensor drifts too
 _RECOVERY_CELLS = 4000
 
 
+def _drifts(steps: Floats, sustained: bool) -> Bools:
+    """Whether the long waves outgrow the short ones, for each cell that has a whole kernel behind it."""
+    long_mm = np.abs(_LONG.apply(steps))
+    if long_mm.max() < (_PARTED_RMS_MM if sustained else _PARTED_MM):
+        return np.zeros(len(long_mm), bool)
+    short_mm = sliding_max(np.abs(_QUICK_D1.kernel.apply(steps)), 2 * (_REACH - _QUICK_D1.reach))[
+        -len(long_mm) :
+    ]
+    drifting: Bools = long_mm > np.maximum(_PARTED_MM, 1.8 * short_mm)
+    if sustained:
+        wandering = (
+            sliding_sum(np.minimum(long_mm, 2 * _PARTED_RMS_MM) ** 2, _TRAILING)
+            > _TRAILING * _PARTED_RMS_MM**2
+        )
+        drifting |= wandering & (long_mm > np.maximum(_PARTED_RMS_MM, short_mm))
+    return drifting
+
+
 class DriftGuard:
-    def __init__(self, rows: list[int]) -> None:
-        self._rows = rows
-        self._window = Window(2 * _REACH + _TRAILING + _HOLD, 0, {"left_out": True})
+    def __init__(self, channels: list[str]) -> None:
+        self._boxes = (
+            [channels.index(name) for name in AXLE_BOXES] if set(AXLE_BOXES) <= set(channels) else []
+        )
+        self._lateral = channels.index("axle_y") if "axle_y" in channels else None
+        self._window = Window(2 * _REACH + _TRAILING + _HOLD + 2 * FADE_CELLS, 0, {"left_out": True})
         fault = {"sensor_noisy": FAULTS["sensor_noisy"]}
         self._episodes = [Episodes(name, fault, _RECOVERY_CELLS) for name in AXLE_BOXES]
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
         """Adds to `suspect` in place. Each cell's flag rests on the track 60 m behind it."""
-        left_out = ((cells["status"][self._rows] != 0) | cells["suspect"][self._rows]).any(axis=0)
-        # Near a stop, noise alone makes such waves.
-        left_out |= cells["speed_mps"] < 5
-        view = self._window.push({"step": cells["step"][self._rows], "left_out": left_out})
+        left_out = cells["suspect"] | (cells["variance"] > _EXPECTED_DRIFT_VARIANCE)
+        view = self._window.push({"step": cells["step"], "left_out": left_out})
         assert view is not None
-        steps, count = view.padded["step"], len(left_out)
-        difference = steps[0] - steps[1]
-        judged = ~widen(view.padded["left_out"], 0, 2 * _REACH)[2 * _REACH :]
-        parted_mm = np.abs(_LONG.apply(difference)) * judged
+        steps, all_left_out, count = (
+            view.padded["step"][:, :-FADE_CELLS],
+            view.padded["left_out"],
+            left_out.shape[1],
+        )
+        if (row := self._lateral) is not None:
+            # A curve without a transition does this too, so the sensor is not blamed.
+            drifting = _drifts(steps[row] * fade(all_left_out[row])[:-FADE_CELLS], sustained=False)
+            cells["suspect"][row] |= widen(drifting, 0, _HOLD)[-count:]
+        if not self._boxes:
+            return []
+        weight = fade(all_left_out[self._boxes].any(axis=0))[:-FADE_CELLS]
+        drifting = _drifts((steps[self._boxes[0]] - steps[self._boxes[1]]) * weight, sustained=True)
         blamed = np.zeros((2, count), bool)
-        if parted_mm.max() > _PARTED_RMS_MM:
-            short_mm = np.abs(_QUICK_D1.kernel.apply(difference))
-            short_mm = sliding_max(short_mm, 2 * (_REACH - _QUICK_D1.reach))[-len(parted_mm) :]
-            mean_square = sliding_sum(parted_mm**2, _TRAILING) / _TRAILING
-            faulty = (parted_mm > _PARTED_MM) & (parted_mm > 1.8 * short_mm)
-            faulty |= (mean_square > _PARTED_RMS_MM**2) & (parted_mm > np.maximum(_PARTED_RMS_MM, short_mm))
-            if faulty.any():
-                own = sliding_sum((_LONG.apply(steps) * judged) ** 2, _HOLD)
-                blamed = widen(faulty & (own > 0.3 * own[::-1]), 0, _HOLD)[:, -count:]
-                cells["suspect"][self._rows] |= blamed
+        if drifting.any():
+            own = sliding_sum(_LONG.apply(steps[self._boxes] * weight) ** 2, _HOLD)
+            blamed = widen(drifting & (own > 0.3 * own[::-1]), 0, _HOLD)[:, -count:]
+            cells["suspect"][self._boxes] |= blamed
+        proving = ~widen(weight < 0.99, 0, _TRAILING)[-count:]
         return [
             news
             for episodes, own_blame in zip(self._episodes, blamed, strict=True)
-            for news in episodes.update(cells["time_s"], own_blame[None], judged[-count:])
+            for news in episodes.update(cells["time_s"], own_blame[None], proving)
         ]

@@ -8,7 +8,7 @@ from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
 from permway.dsp.window import Columns, View, Window, last_true, widen
 from permway.geometry.bands import D1, WORST_D1_ERROR_MM, Band
-from permway.geometry.cells import CELL_FILLS, CODES, UNKNOWN_VARIANCE
+from permway.geometry.cells import CELL_FILLS, CODES, FADE_CELLS, UNKNOWN_VARIANCE, fade
 from permway.geometry.suspension import SuspensionInverse
 from permway.health.monitor import AXLE_BOXES
 from permway.measurement import CELL_M
@@ -63,7 +63,7 @@ class ShortWaves:
         # An axle sensor elsewhere than on the instrumented axle sees each place earlier or later.
         shifts_m = [(settings.channel(name).position_m or 0) * name.startswith("axle") for name in channels]
         self._shifts = np.rint(np.array(shifts_m) / CELL_M).astype(int)[:, None]
-        margin = D1.reach + _TWIST_REACH + int(np.abs(self._shifts).max(initial=0))
+        margin = D1.reach + FADE_CELLS + _TWIST_REACH + int(np.abs(self._shifts).max(initial=0))
         self._window = Window(margin, margin, CELL_FILLS)
         noise = [settings.channel(name).noise_ug_per_rthz for name in (*AXLE_BOXES, "bogie_z")]
         quieter = "bogie_z" in channels and noise[2] < min(noise[:2])
@@ -82,10 +82,13 @@ class ShortWaves:
                 if values.ndim > 1
             }
         if (suspect := padded["suspect"]).any():
-            padded["step"] = np.where(suspect, 0, padded["step"])
-            padded["variance"] = np.where(suspect, UNKNOWN_VARIANCE, padded["variance"])
             padded["status"] = np.where(suspect, CODES[Status.SENSOR_FAULT], padded["status"])
             padded["suspect"] = widen(suspect, D1.reach, 0)
+        # A creeping wheel hardly vibrates, and a defect just before a stop needs all its cells.
+        if (cut_off := (padded["status"] != 0) & (padded["status"] != CODES[Status.TOO_SLOW])).any():
+            weight = fade(cut_off)
+            padded["step"] = padded["step"] * weight
+            padded["variance"] = padded["variance"] * weight**2 + UNKNOWN_VARIANCE * (1 - weight) ** 2
         return View(padded, view.ready, view.first)
 
     def _usable(self, view: View, name: str, band_hz: BandsHz) -> Bools:

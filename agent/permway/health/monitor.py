@@ -8,7 +8,7 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, cut, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
-from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, Rules
+from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, Rules, blended_mean
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats
@@ -71,6 +71,9 @@ class SensorMonitor:
             "refused": widen(np.logical_or.reduce(list(faults.values())), 1, 1),
             "suspect": np.logical_or.reduce([faults[kind] for kind in LATE]),
             "jolt_mps2": jolts_mps2,
+            "steady": np.where(
+                np.roll(view.padded["seen"], 1, axis=1), blended_mean(view.padded), view.padded["mean"]
+            ),
         }
         checked = view.rows() | {name: values[:, view.ready] for name, values in verdicts.items()}
         checked["refused"] |= self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])

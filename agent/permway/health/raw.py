@@ -8,7 +8,8 @@ from permway.samples import Bools, Floats, Ints
 _PROBES = 24  # samples of a frame that estimate its spread
 _SHARP_SIGMAS = 6.5  # Gaussian vibration reaches this once in 1e10 samples
 _CANDIDATE_SIGMAS = 5.0
-_HARD_BLOW_MPS2 = 150.0
+_BLOW_SIGMAS = 3.5
+_HARD_BLOW_MPS2 = 100.0
 _SMALLEST_SPIKE_MPS2 = 1.0
 _SMALLEST_FLAT_TOP_MPS2 = 0.5
 _FULL_SCALE_SHARE = 0.995
@@ -50,11 +51,12 @@ class RawInspector:
         spread = np.abs(probed, out=probed) @ weights * _SIGMA_PER_MEAN_DEVIATION
         tops = np.stack([highest, -lowest])
         heights = tops - np.stack([centre, -centre])
-        tall = (
-            (heights > _CANDIDATE_SIGMAS * spread) & (heights > _SMALLEST_SPIKE_MPS2) & self._is_acceleration
-        )
+        # A train of hard blows inflates the probes' spread.
+        tall = heights > np.where(heights > _HARD_BLOW_MPS2, _BLOW_SIGMAS, _CANDIDATE_SIGMAS) * spread
+        tall &= (heights > _SMALLEST_SPIKE_MPS2) & self._is_acceleration
         return {
             "spread": spread,
+            "height": heights.max(axis=0),
             "constant": highest == lowest,
             "clipped": self._clipped(values, edges, tops, heights, tall),
             **self._sharp_peaks(values, edges, tall.any(axis=0)),
@@ -99,6 +101,6 @@ class RawInspector:
             sharp = height > _SHARP_SIGMAS * sigma
             alone = ringing < np.clip(4 * sigma, 0.1 * height, 0.4 * height)
             spike_sigmas[tall] = np.where(sharp & alone, height / sigma, 0)
-            impact_mps2[tall] = np.where(sharp & ~alone, height, 0)
+            impact_mps2[tall] = np.where(np.where(sharp, ~alone, height > _HARD_BLOW_MPS2), height, 0)
             impact_share[tall] = offset / counts
         return {"spike_sigmas": spike_sigmas, "impact_mps2": impact_mps2, "impact_share": impact_share}

@@ -20,7 +20,7 @@ FAULTS = {
     "sensor_dead": "the sensor shows only its own noise while the train moves",
     "sensor_bias_step": "the zero has jumped",
 }
-LATE = ("sensor_stuck", "sensor_dead", "sensor_bias_step")
+LATE = tuple(kind for kind in FAULTS if kind not in ("sensor_gap", "sensor_clipped", "sensor_spiking"))
 HISTORY_FRAMES = 128
 
 _MOST_LOST_SHARE = 0.05
@@ -32,7 +32,7 @@ _VERTICAL_CURVE_MPS2 = 0.8
 _DEAD = {"axle_left_z": (2, 8.0), "axle_right_z": (2, 8.0), "axle_y": (8, 12.0), "bogie_z": (4, 10.0)}
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 # Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
-_NOISY_DENSITY = {"bogie": 4e-3, "body": 5e-4}
+_NOISY_DENSITY = {"bogie": 8e-3, "body": 5e-4}
 _JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
 _RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
 _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
@@ -44,6 +44,11 @@ def _lasts(flags: Bools, frames: int) -> Bools:
 
 def _earlier(values: Floats, frames: int) -> Floats:
     return np.concatenate([np.zeros((*values.shape[:-1], frames)), values[..., :-frames]], axis=-1)
+
+
+def blended_mean(frames: Columns) -> Floats:
+    """A mean whose weights rise over the frame before and fall over this one, which keeps vibration out."""
+    return np.asarray(frames["mean"] - frames["rising"] + _earlier(frames["rising"], 1))
 
 
 class Rules:
@@ -58,7 +63,8 @@ class Rules:
             np.array([name in ACCELERATION_CHANNELS for name in channels], bool)[:, None] & ~self._vertical
         )
         self._axle = np.array([name.startswith("axle") for name in channels], bool)[:, None]
-        units = np.array([name.split("_")[0] for name in channels])
+        units = np.array([name.split("_")[0] for name in channels], str)
+        self._body = (units == "body")[:, None]
         self._same_unit = (units[:, None] == units) & self._vertical
         self._dead_frames = column([_DEAD.get(name, (1, 0))[0] for name in channels])
         self._dead_from_mps = column([_DEAD.get(name, (1, np.inf))[1] for name in channels])
@@ -113,7 +119,7 @@ class Rules:
         constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
         spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
         # A blow has a flat spectrum too.
-        struck = widen(frames["impact_mps2"].any(axis=0), 0, 4)
+        swamped = frames["swamped"] & ~widen(frames["impact_mps2"].any(axis=0), 0, 4)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > _MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < _MOSTLY_GRAVITY_MPS2)
@@ -124,7 +130,7 @@ class Rules:
             "sensor_stuck": (constant & self._axle & (speed_mps > 2))
             | _lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
-            "sensor_noisy": widen(_lasts(frames["swamped"] & ~struck, 2), 0, 8),
+            "sensor_noisy": widen(np.where(self._body, _lasts(swamped, 2), _lasts(swamped, 5)), 0, 8),
             "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -_MOSTLY_GRAVITY_MPS2), 2),
             "sensor_swapped": tilted,
             "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
@@ -151,10 +157,8 @@ class Rules:
     def _bias_steps(self, frames: Columns, unsound: Bools) -> Floats:
         """The sign of each step, for as long as it shows."""
         mean = frames["mean"].astype(np.float64)
-        # Weights that rise over one frame and fall over the next keep the vibration out.
-        blended = mean - frames["rising"] + _earlier(frames["rising"], 1)
         # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
-        smooth = sliding_sum(sliding_sum(blended, 3), 3) / 16
+        smooth = sliding_sum(sliding_sum(blended_mean(frames), 3), 3) / 16
         step = np.where(widen(unsound, 0, 17), 0, smooth - _earlier(smooth, 8))
         large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
         if not large.any():
@@ -164,7 +168,7 @@ class Rules:
         scatter = (
             sliding_sum(mean**2, 4) - 5 * after**2 + _earlier(sliding_sum(mean**2, 11), 6) - 12 * before**2
         )
-        large &= (self._axle & self._vertical) | ((after - before) ** 2 > 36 * scatter / 15)
+        large &= ~self._body | ((after - before) ** 2 > 36 * scatter / 15)
         # The track's curves reach all sensors of one axis.
         for row in np.flatnonzero(large.any(axis=1)):
             peers = (self._vertical if self._vertical[row] else self._lateral)[:, 0].copy()

@@ -1,4 +1,4 @@
-"""Tells blows from the track (joints, crossings, shocks beyond a sensor's range) from those of a flat wheel."""
+"""Tells blows from the track, such as joints and shocks that overload a sensor, from a flat wheel's."""
 
 import math
 
@@ -10,15 +10,26 @@ from permway.health.episodes import Episodes
 from permway.health.monitor import AXLE_BOXES
 from permway.measurement import FRAME_S, Peak
 from permway.records import Finding, Recovery, Source
-from permway.samples import Bools, Floats
+from permway.samples import Bools, Floats, Ints
 
 _NEARBY_FRAMES = 12
 _FLAT_FRAMES = 60
 _FLAT_BLOWS = 20
-_FLAT_SHARE = 0.7  # of the blows that one per turn of the wheel would give
+_WHEEL_SIZES = np.linspace(0.85, 1.2, 36)
+_FLAT_SHARE = 0.6  # of the blows that one per turn of the wheel would give
 _BRIEF_CLIPPING_FRAMES = 3
 _FLAT = {"wheel_flat": "the wheel strikes the rail once in each turn"}
-_NEEDED = ("end_s", "start_m", "end_m", "impact_mps2", "impact_share", "clipped", "jolt_mps2", "jolt_share")
+_NEEDED = (
+    "end_s",
+    "start_m",
+    "end_m",
+    "height",
+    "impact_mps2",
+    "impact_share",
+    "clipped",
+    "jolt_mps2",
+    "jolt_share",
+)
 
 
 class ShockFinder:
@@ -42,34 +53,45 @@ class ShockFinder:
         peaks = self._clipping(view) if view.padded["clipped"].any() else []
         news: list[Finding | Recovery] = []
         for row, episodes in self._flats.items():
-            height_mps2 = view.padded["impact_mps2"][row]
-            if episodes.is_settled and not height_mps2.any():
+            if episodes.is_settled and not view["impact_mps2"][row].any():
                 continue
-            flat, repeating = self._rhythm(
-                view, (height_mps2 > 0) | view.padded["clipped"][row], height_mps2 > 0
-            )
-            news += episodes.update(view["end_s"], flat[None], view["sound"][row], height_mps2[view.ready])
-            isolated = (
-                ~repeating & view["sound"][row] & (height_mps2[view.ready] > self._smallest_impact_mps2)
-            )
+            impact_mps2, sound = view["impact_mps2"][row], view["sound"][row]
+            turns = np.minimum((view.padded["end_m"] - view.padded["start_m"]) / self._circumference_m, 1)
+            news += episodes.update(view["end_s"], self._flat(view, row, turns)[None], sound, impact_mps2)
+            isolated = sound & (impact_mps2 > self._smallest_impact_mps2)
+            isolated[isolated] = self._stands_out(view, row, turns, np.flatnonzero(isolated))
             rail = self._channels[row].split("_")[1]
-            peaks += self._peaks(
-                view, "axle_impact", isolated, view["impact_mps2"][row], view["impact_share"][row], rail
-            )
+            peaks += self._peaks(view, "axle_impact", isolated, impact_mps2, view["impact_share"][row], rail)
         return peaks, news
 
-    def _rhythm(self, view: View, struck: Bools, sharp: Bools) -> tuple[Bools, Bools]:
-        """Frames in which a flat is certain, and frames whose blow may be one of a flat's."""
-        turns = np.minimum((view.padded["end_m"] - view.padded["start_m"]) / self._circumference_m, 1)
-
-        def each_turn(blows: Bools, behind: int, ahead: int, fewest: int) -> Bools:
-            count = sliding_sum(blows, behind, ahead)[view.ready]
-            return (count > fewest - 0.5) & (
-                count > _FLAT_SHARE * sliding_sum(turns, behind, ahead)[view.ready]
+    def _flat(self, view: View, row: int, turns: Floats) -> Bools:
+        """Blows in nearly every frame that holds a turn of the wheel, whole turns apart."""
+        padded = view.padded
+        # The other box feels part of each blow through the axle.
+        struck = padded["impact_mps2"][row] > 0.5 * padded["impact_mps2"][list(self._flats)].max(axis=0)
+        count = sliding_sum(struck, _FLAT_FRAMES)
+        flat = struck & (count > _FLAT_BLOWS + 0.5) & (count > _FLAT_SHARE * sliding_sum(turns, _FLAT_FRAMES))
+        if flat[view.ready].any():
+            at_m = padded["start_m"] + padded["impact_share"][row] * (padded["end_m"] - padded["start_m"])
+            apart_turns = np.diff(at_m[struck]) / self._circumference_m
+            in_step = np.cos(2 * np.pi * apart_turns * _WHEEL_SIZES[:, None])
+            flat[struck] &= (
+                np.append(0, sliding_sum(in_step, _FLAT_BLOWS - 1).max(axis=0)) > 0.6 * _FLAT_BLOWS
             )
+        flat_now: Bools = flat[view.ready]
+        return flat_now
 
-        flat = each_turn(sharp, _FLAT_FRAMES, 0, _FLAT_BLOWS) & sharp[view.ready]
-        return flat, each_turn(struck, _NEARBY_FRAMES, 0, 4) | each_turn(struck, 0, _NEARBY_FRAMES, 4)
+    @staticmethod
+    def _stands_out(view: View, row: int, turns: Floats, frames: Ints) -> Bools:
+        """False for a blow that is one of many like it, just before it or just after."""
+        frames = view.ready.start + frames[:, None, None]
+        beside = frames + np.arange(1, _NEARBY_FRAMES + 1) * [[-1], [1]]
+        height_mps2 = view.padded["height"][row]
+        alike = ((height_mps2[beside] > 0.5 * height_mps2[frames]) | view.padded["clipped"][row, beside]).sum(
+            axis=-1
+        )
+        alone: Bools = (alike < np.maximum(3, 0.6 * turns[beside].sum(axis=-1))).all(axis=-1)
+        return alone
 
     def _clipping(self, view: View) -> list[Peak]:
         """A blow that overloads a sensor cannot be measured, but must not go unreported."""
