@@ -25,7 +25,7 @@ _DATES_S = (5 * SECONDS_PER_DAY, 9e9)
 
 def texts_of(array: Any) -> Any:
     try:
-        texts, index = each_text(array, lambda text: original_text(text.strip()))
+        texts, index = each_text(array, lambda text: original_text(text.replace("\u00a0", " ").strip()))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         texts, index = [str(value) for value in array.to_pylist()], np.arange(len(array))
     return pa.array(texts, pa.large_string()).take(index).to_pandas().array

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from statistics import mode
 
@@ -22,7 +22,7 @@ from permway.tables.layout import (
     last_rows,
 )
 from permway.tables.names import snake_case
-from permway.tables.numbers import is_missing, settle_decimal
+from permway.tables.numbers import DecimalMarks, is_missing
 
 _SEPARATORS = "\t;|, "
 _CLOSING_WORDS = ("total", "sum", "grand_total", "mean", "average", "count", "end")
@@ -112,7 +112,10 @@ class Delimited:
     def rows(self, chunk: bytes, lines_before: int) -> Iterator[tuple[int, list[str]]]:
         """The rows of data in a chunk, as wide as the heading, with their line numbers."""
         width = len(self.columns)
+        unbalanced = chunk.count(b'"') % 2
         for line, row in self.split(chunk.decode(errors="replace").replace("\ufeff", ""), lines_before):
+            if unbalanced and (inside := "".join(row).rstrip("\r\n").count("\n")):
+                raise InputError(f"{self.file}, line {line - inside}: a quotation mark is never closed")
             # Files joined end to end repeat their heading.
             if is_blank(row) or is_comment(row) or [cell.strip() for cell in row] in self._preamble:
                 continue
@@ -136,10 +139,10 @@ class Delimited:
 
     def last_chunks(self, stream: ByteStream, size_bytes: int) -> Iterator[bytes]:
         """The lines of the last `size_bytes`, or all where the file cannot be entered in the middle."""
-        if self.encoding.startswith(("utf_16", "utf-16")) or not stream.skip_to_last(size_bytes):
+        if "16" in self.encoding or not stream.skip_to_last(size_bytes):
             return self.chunks(stream, 16 * size_bytes)
         chunks = line_chunks(stream, self.encoding, 2 * size_bytes)
         return chain([next(chunks, b"").partition(b"\n")[2] or b"\n"], chunks)
 
-    def decimal(self, rows: list[list[str]], wanted: Collection[int]) -> str:
-        return settle_decimal(self.file, self._decimal, self.separator, rows, wanted)
+    def decimal_marks(self, rows: Sequence[Row]) -> DecimalMarks:
+        return DecimalMarks(self.file, self._decimal, self.separator, rows)

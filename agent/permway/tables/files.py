@@ -90,17 +90,16 @@ def read_head(file: File, size_bytes: int = HEAD_BYTES) -> bytes:
 
 def find_encoding(data: bytes) -> str:
     """Among those that loggers and spreadsheets write."""
-    from charset_normalizer import from_bytes
+    import chardet
 
-    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    best = from_bytes(data, cp_isolation=encodings, threshold=10, preemptive_behaviour=False).best()
-    return best.encoding if best else "utf_8"
+    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+    return chardet.detect(data, include_encodings=encodings, max_bytes=len(data) + 1)["encoding"] or "utf-8"
 
 
 def line_chunks(stream: ByteStream, encoding: str, size_bytes: int) -> Iterator[bytes]:
     """UTF-8 in runs of whole lines. Only the last can lack its line end, and it then comes alone."""
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    as_it_is = codecs.lookup(encoding).name == "utf-8"
+    as_it_is = codecs.lookup(encoding).name.startswith("utf-8")
     rest = b""
     while data := stream.read(size_bytes):
         if not as_it_is and not (data.isascii() and "a".encode(encoding) == b"a"):

@@ -48,11 +48,10 @@ def read_table(
         raise InputError(f"{path}: no column {', '.join(map(repr, absent))}; the columns are {headings}")
 
     named = {index: (name, factor) for name, (index, factor) in found.items()}
-    # Other columns may hold anything, so they are asked for the decimal mark only if none is named.
-    decimal = grid.decimal([found[name][0] for name in numbers if name in found] or range(len(grid.columns)))
     frame: dict[str, Any] = {}
     for index, (column, array) in enumerate(zip(grid.columns, grid.arrays, strict=True)):
         name, factor = named.get(index, (column_key(column.heading), 1.0))
+        decimal = "." if name in texts else grid.decimal_marks.of(index)
         try:
             if index not in named:
                 if name and name not in frame and name not in found:

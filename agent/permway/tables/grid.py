@@ -1,9 +1,9 @@
 """The cells of a whole table, from delimited text, an xlsx workbook or Parquet."""
 
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from permway.tables.delimited import Delimited, is_closing
 from permway.tables.files import ByteStream, open_zip, read_head, size_of
 from permway.tables.layout import HEAD_ROWS, MAX_COLUMNS, find_layout, is_blank
 from permway.tables.names import Column
-from permway.tables.numbers import find_decimal, settle_decimal
+from permway.tables.numbers import DecimalMarks
 
 MAX_TABLE_BYTES = 512 << 20
 MAX_TABLE_CELLS = 100_000_000
@@ -33,8 +33,7 @@ class Grid:
     lines: Sequence[int]
     # One Arrow array for each column.
     arrays: Sequence[Any]
-    # The decimal mark of the numbers written as text in the given columns.
-    decimal: Callable[[Collection[int]], str]
+    decimal_marks: DecimalMarks
 
 
 def read_grid(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
@@ -69,11 +68,7 @@ def _text(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
     )
     if not lines:
         raise InputError(f"{path}: there are no rows of data")
-    last = [array[-1].as_py() or "" for array in arrays]
-    if data.count(b'"') % 2 and any("\n" in cell for cell in last):
-        first = lines[-1] - sum(cell.rstrip("\r\n").count("\n") for cell in last)
-        raise InputError(f"{path}, line {first}: a quotation mark is never closed")
-    return Grid(text.columns, lines, arrays, partial(text.decimal, _sample(arrays)))
+    return Grid(text.columns, lines, arrays, text.decimal_marks(_sample(arrays)))
 
 
 def _regular_rows(text: Delimited, data: bytearray) -> tuple[Sequence[int], list[Any]] | None:
@@ -137,7 +132,7 @@ def _parquet(path: Path, options: TextOptions) -> Grid:
     if not table.num_rows:
         raise InputError(f"{path}: there are no rows of data")
     arrays = [column.combine_chunks() for column in table.columns]
-    decimal = partial(settle_decimal, path, options.decimal, "", _sample(arrays))
+    decimal = DecimalMarks(path, options.decimal, "", _sample(arrays))
     return Grid(list(map(Column.of, table.column_names)), range(1, len(table) + 1), arrays, decimal)
 
 
@@ -163,25 +158,21 @@ def _workbook(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
         for line, row in enumerate(rows[layout.first_row :], layout.first_row + 1)
         if not is_blank(list(map(str, row[:width])))
     ]
-    # Stored numbers are written with the mark of those that were typed as text, so that one mark serves.
+    # Stored numbers are written with the mark of those that were typed as text, so that one mark serves a column.
     typed = [
         [cell if isinstance(cell, str) else "" for cell in row]
         for _, row in numbered[:: len(numbered) // 2000 + 1]
     ]
-    mark = options.decimal or find_decimal((cell for row in typed for cell in row), "")[0]
+    marks = DecimalMarks(path, options.decimal, "", typed)
+    mark_of = cache(marks.of)
     texts = [
-        (line, [cell if isinstance(cell, str) else str(cell).replace(".", mark) for cell in row])
+        (line, [c if isinstance(c, str) else str(c).replace(".", mark_of(n)) for n, c in enumerate(row)])
         for line, row in numbered
     ]
     lines, arrays = _columns(texts, width)
     if not lines:
         raise InputError(f"{path}: there are no rows of data")
-
-    def decimal(wanted: Collection[int]) -> str:
-        settle_decimal(path, options.decimal, "", typed, wanted)
-        return mark
-
-    return Grid(layout.columns, lines, arrays, decimal)
+    return Grid(layout.columns, lines, arrays, marks)
 
 
 def _as_text(rows: Sequence[Sequence[Cell]]) -> list[list[str]]:

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from permway.errors import InputError
 
@@ -17,7 +19,7 @@ _NUMBER = {
     )
     for decimal, group in (".,", ",.")
 }
-_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ")
+_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009．，－", "--   .,-")
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
 
@@ -47,8 +49,8 @@ def parse_number(cell: str, decimal: str) -> float:
     raise ValueError(f"'{text[:40]}' is not a number")
 
 
-def find_decimal(cells: Iterable[str], separator: str) -> tuple[str, str | None]:
-    """The decimal mark, and a cell that could be read both ways if nothing settles it."""
+def _find_decimal(cells: Iterable[str], separator: str) -> tuple[str | None, str | None]:
+    """The decimal mark, or else any cell that could be read both ways."""
     votes = {".": 0, ",": 0}
     doubtful = {}
     for text in map(_bare, cells):
@@ -59,25 +61,30 @@ def find_decimal(cells: Iterable[str], separator: str) -> tuple[str, str | None]
     if any(votes.values()):
         return max(votes, key=votes.__getitem__), None
     # Semicolons go with decimal commas, and there 1.234 may well be a thousand and more.
-    return ".", doubtful.get(",") or (doubtful.get(".") if separator == ";" else None)
+    return None, doubtful.get(",") or (doubtful.get(".") if separator == ";" else None)
 
 
-def settle_decimal(
-    file: object, given: str | None, separator: str, rows: Sequence[Sequence[str]], wanted: Collection[int]
-) -> str:
-    """The decimal mark of the wanted columns. The others are asked only if those leave it open."""
-    if given:
-        return given
-    mark, doubtful = find_decimal(
-        (cell for row in rows for n, cell in enumerate(row) if n in wanted), separator
-    )
-    if doubtful:
-        mark, doubtful = find_decimal((cell for row in rows for cell in row), separator)
-    elif not any(mark in cell for row in rows for n, cell in enumerate(row) if n in wanted):
-        mark = find_decimal((cell for row in rows for cell in row), separator)[0]
-    if doubtful:
-        raise InputError(
-            f"{file}: '{doubtful}' could have a decimal mark or a thousands separator; "
-            "give --decimal , or --decimal ."
+@dataclass(frozen=True)
+class DecimalMarks:
+    """Each column's own mark, found in some `rows`. The other columns are asked if it leaves that open."""
+
+    file: object
+    given: str | None
+    separator: str
+    rows: Sequence[Sequence[str]]
+
+    @cached_property
+    def _of_all(self) -> str | None:
+        return _find_decimal((cell for row in self.rows for cell in row), self.separator)[0]
+
+    def of(self, column: int) -> str:
+        mark, doubtful = _find_decimal(
+            (row[column] for row in self.rows if column < len(row)), self.separator
         )
-    return mark
+        mark = self.given or mark or self._of_all
+        if doubtful and not mark:
+            raise InputError(
+                f"{self.file}: '{doubtful}' could have a decimal mark or a thousands separator; "
+                "give --decimal , or --decimal ."
+            )
+        return mark or "."

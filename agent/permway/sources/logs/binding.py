@@ -129,9 +129,7 @@ def _bindings(
 ) -> Iterator[tuple[int, Binding]]:
     if len(matches) > 1:
         names = " and ".join(f"'{_label(tables[n], i)}' (column {i + 1})" for n, i, _ in matches)
-        raise InputError(
-            f"{tables[0].file}: {names} could each be {channel}; choose with --map {channel}=COLUMN"
-        )
+        raise InputError(f"{tables[0].file}: {names} could each be {channel}; give --map {channel}=COLUMN")
     for number, index, unit in matches:
         unit = options.units.get(channel, unit)
         if channel == "time" and unit.lower() in (

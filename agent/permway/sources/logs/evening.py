@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permway.samples import Floats
+from permway.samples import Floats, Ints
 
 # Steps this close to the interval are left as they are.
 EVEN_SHARE = 0.02
 SMOOTHING_S = 4.0
 MIN_CATCH_UP_SAMPLES = 32
+# Longer pauses between close samples are gaps, however regular.
+MAX_BURST_S = 1.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,24 +31,32 @@ def find_timing(time_s: Floats) -> Timing | None:
     if not np.any(steps_s > 0):
         return None
     usual_s = float(np.median(steps_s))
-    if np.mean(steps_s < 0.5 * usual_s) < 0.002 and usual_s > 0:
-        long = np.flatnonzero(steps_s > 1.5 * usual_s)
-        # Rounding makes long steps at a steady beat; lost samples do not.
-        beats = np.diff(long)
-        rounded = len(long) > 10 and np.mean(abs(beats - np.median(beats)) <= 1) > 0.95
-        rounded = rounded and np.median(steps_s[long]) < 2.1 * usual_s
-        steps_s = steps_s[steps_s < (2.5 if rounded else 1.5) * usual_s]
+    is_long = steps_s > 1.5 * usual_s
+    long = np.flatnonzero(is_long)
+    in_bursts = usual_s == 0 or (
+        len(long) > 10
+        and np.median(steps_s[long]) < MAX_BURST_S
+        and np.median(steps_s[long]) * len(long) > steps_s[~is_long].sum()
+    )
+    if not in_bursts and np.mean(steps_s < 0.5 * usual_s) < 0.002:
+        steps_s = steps_s[steps_s < (2.5 if _is_rounding(usual_s, long) else 1.5) * usual_s]
         interval_s = float(steps_s.mean())
         stray_s = float(abs(steps_s - interval_s).max())
         return Timing(interval_s, stray_s if stray_s > EVEN_SHARE * interval_s else 0.0)
-    # Samples come in bursts, or share a time: only the whole bursts between gaps give the rate.
-    ends = np.flatnonzero(steps_s > usual_s)
-    ends = ends if len(ends) > 2 else np.flatnonzero(steps_s > 0)
-    if len(ends) < 2:
+    # Late samples are caught up, so the rate shows only from one long step to the next, leaving out gaps.
+    ends = long if in_bursts else np.flatnonzero(steps_s > usual_s)
+    if len(ends) < 3:
         return Timing(float(time_s[-1] - time_s[0]) / len(steps_s), float(steps_s.max()))
     spread_s = float(np.quantile(steps_s[ends], 0.9, method="lower"))
-    steps_s = steps_s[ends[0] + 1 : ends[-1] + 1]
-    return Timing(float(steps_s[steps_s <= 3 * spread_s].mean()), spread_s)
+    whole = steps_s[ends[:-1]] <= 3 * spread_s
+    return Timing(float(np.diff(time_s[ends])[whole].sum() / np.diff(ends)[whole].sum()), spread_s)
+
+
+def _is_rounding(usual_s: float, long: Ints) -> bool:
+    """Whether long steps come from times in whole decimal units: they then keep a beat, as losses do not."""
+    beats = np.diff(long)
+    is_unit = abs(np.log10(usual_s) - np.rint(np.log10(usual_s))) < 1e-3
+    return bool(is_unit and len(beats) > 10 and np.mean(abs(beats - np.median(beats)) <= 1) > 0.95)
 
 
 class Evener:
@@ -68,12 +78,12 @@ class Evener:
         end = len(self._time_s) if final else settled
         if end <= self._given:
             return np.empty(0)
-        even_s = self._even(self._time_s)[self._given : end]
+        even_s = self._even(self._time_s, final)[self._given : end]
         kept_from = max(end - window, 0)
         self._time_s, self._given = self._time_s[kept_from:], end - kept_from
         return even_s
 
-    def _even(self, time_s: Floats) -> Floats:
+    def _even(self, time_s: Floats, final: bool) -> Floats:
         count = len(time_s)
         number = np.arange(count)
         since_s = time_s - time_s[0]
@@ -83,8 +93,10 @@ class Evener:
         rise_s[-self._catch_up :] *= rise_s[-self._catch_up :] > 5 * self._gap_s
         lost = np.where(rise_s > self._gap_s, np.rint(rise_s / self._interval_s), 0)
         grid_s = (number + np.cumsum(lost)) * self._interval_s
-        # A last, short window joins the one before it.
-        edges = np.append(np.arange(0, max(count - self._window, 0) + 1, self._window), count)
+        # The log's last, short window joins the one before it.
+        edges = np.append(
+            np.arange(0, max(count - (self._window if final else 1), 0) + 1, self._window), count
+        )
         drift_s = np.add.reduceat(since_s - grid_s, edges[:-1]) / np.diff(edges)
         middles = (edges[:-1] + edges[1:] - 1) / 2
         return np.asarray(time_s[0] + (grid_s + np.interp(number, middles, drift_s)))

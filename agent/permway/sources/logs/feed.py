@@ -56,7 +56,7 @@ class Feed:
         self.dated = EARLIEST_DATE_S <= self.start_s < LATEST_DATE_S
         cells = dict(zip(self.channels, batch.cells, strict=False))
         self.groups = self._find_groups(time_s, cells)
-        self._dense_rows = len(time_s) > 1 and np.median(np.diff(time_s)) < MIN_FIX_INTERVAL_S
+        self.has_dense_rows = len(time_s) > 1 and np.median(np.diff(time_s)) < MIN_FIX_INTERVAL_S
         # What the user states as the unit is believed over the look of gravity.
         checked = [c for c in self.channels if c not in SLOW_CHANNELS and bindings[c].unit != RAW_UNIT]
         for channel, reason in wrong_units({c: self._si(c, cells[c].dense()) for c in checked}):
@@ -176,7 +176,7 @@ class Feed:
         north, east = lat.values[rows], lon.take(rows).dense()
         # Receivers write (0, 0) for "no fix".
         new = np.isfinite(east) & ((north != 0) | (east != 0))
-        if self._dense_rows and len(rows):
+        if self.has_dense_rows and len(rows):
             held = np.diff(rows, prepend=-1) == 1
             for name, values in (("lat", north), ("lon", east)):
                 held &= np.diff(values, prepend=last_row.get(name, np.nan)) == 0
@@ -185,7 +185,7 @@ class Feed:
         return rows[new]
 
     def _thinned(self, time_s: Floats, rows: Ints) -> Ints:
-        if not self._dense_rows:
+        if not self.has_dense_rows:
             return rows
         return rows[np.diff(np.floor(time_s[rows] / MIN_FIX_INTERVAL_S), prepend=-np.inf) > 0]
 

@@ -64,7 +64,7 @@ def open_file(
         is_receiver = (
             {"speed", "lat"} <= bindings.keys() <= {"speed", "lat", "lon", "gnss_accuracy", "time", "date"}
         )
-        if is_receiver and "speed" not in options.map:
+        if is_receiver and (table.name or "body_z" not in channels) and "speed" not in options.map:
             bindings["gnss_speed"] = bindings.pop("speed")
         if bindings:
             feeds.append(Feed(table, bindings, options, notes))

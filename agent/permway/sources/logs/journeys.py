@@ -73,11 +73,11 @@ def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> l
             joined.append(span)
     journeys += [span for span in joined if span.has_sensors]
     for receiver in (span for span in joined if not span.has_sensors):
-        accompanied = [journey for journey in journeys if journey.is_accompanied_by(receiver)]
+        accompanied = [j for j in journeys if j.has_sensors and j.is_accompanied_by(receiver)]
         for journey in accompanied:
             journey.paths += receiver.paths
         if not accompanied:
-            unreadable.append(receiver.paths)
+            journeys.append(receiver)
     journeys.sort(key=lambda span: (not span.dated, span.start_s if span.dated else 0, span.paths[0]))
     return [journey.paths for journey in journeys] + unreadable
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.samples import CHANNEL_UNITS, Block, Series
+from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS, Block, Series
 from permway.sources.logs.binding import list_columns
 from permway.sources.logs.feed import FIX_CHANNELS, Feed, Group
 from permway.sources.logs.files import LogFile, open_file, open_positions
@@ -72,7 +72,7 @@ class Journey:
         self.name = paths[0].resolve().name
         channels = [channel for channel in CHANNEL_UNITS if not (options.speed and channel == "speed")]
         self.files = [open_file(path, options, self._notes, channels) for path in paths]
-        self._logs = [file for file in self.files if file.has_sensors] or self.files[:1]
+        self._logs = [file for file in self.files if file.has_sensors] or list(self.files)
         receivers = [file for file in self.files if file not in self._logs]
         if options.position:
             text = LogOptions(date_order=options.date_order, timezone=options.timezone, dbc=options.dbc)
@@ -81,11 +81,16 @@ class Journey:
         self._too_slow: list[str] = []
         self.dated, self.start_s = False, 0.0
         self.chains = self._find_chains(receivers) if self._logs[0].feeds else []
+        self._leading = [chain for chain in self.chains if chain.has_sensors] or self.chains
         found = {channel for chain in self.chains for group in chain.groups for channel in group.channels}
         if "gyro_z" in found:
             found.add("yaw_rate")
         self.channels = frozenset(found & CHANNEL_UNITS.keys()) | ({"speed"} if options.speed else set())
         self._align: Callable[[Block], Block] | None = None
+        if self._is_track_only:
+            self._notes.add(
+                self._logs[0].path, "holds positions but no accelerations, so nothing is measured"
+            )
         if not self._has_distance:
             self._notes.add(self._logs[0].path, _NO_DISTANCE)
 
@@ -95,7 +100,7 @@ class Journey:
 
     @property
     def fraction_read(self) -> float:
-        feeds = [feed for chain in self.chains if chain.has_sensors for feed in chain.feeds]
+        feeds = [feed for chain in self._leading for feed in chain.feeds]
         return sum(feed.fraction_read for feed in feeds) / max(len(feeds), 1)
 
     @property
@@ -105,6 +110,8 @@ class Journey:
         for channel, column in self._options.map.items():
             if column and channel not in bound and bound and not (channel == "speed" and self._options.speed):
                 return f"{path}: no column '{column}' for {channel}; the columns are {columns}"
+        if self._is_track_only:
+            return None
         if not any(channel.startswith(("axle", "bogie", "body", "force")) for channel in self.channels):
             if self._too_slow:
                 return self._too_slow[0]
@@ -119,6 +126,15 @@ class Journey:
         if not self._has_distance and not any(c.startswith(("body", "bogie")) for c in self.channels):
             return f"{path}: {_NO_DISTANCE}"
         return None
+
+    @property
+    def _is_track_only(self) -> bool:
+        """A receiver's log. In one with rows as dense as a sensor's, the accelerations have other names."""
+        feeds = [feed for file in self._logs for feed in file.feeds]
+        return {"lat", "lon"} <= self.channels and not any(
+            feed.has_dense_rows or feed.table.name or not set(feed.channels) <= set(SLOW_CHANNELS)
+            for feed in feeds
+        )
 
     @property
     def _has_distance(self) -> bool:
@@ -201,7 +217,7 @@ class Journey:
         return rate_hz >= MIN_RATE_HZ
 
     def _merged(self) -> Iterator[Block]:
-        sensors = merged([chain.blocks() for chain in self.chains if chain.has_sensors], None)
+        sensors = merged([chain.blocks() for chain in self._leading], None)
         end_s = [np.inf]
 
         def leading() -> Iterator[Block]:
@@ -211,29 +227,18 @@ class Journey:
                 yield block
             end_s[0] = until_s
 
-        def beside(chain: Chain) -> Iterator[Block]:
-            used = False
-            for block in chain.blocks():
-                early = (int(s.time_s.searchsorted(self.start_s - POSITION_MARGIN_S)) for s in block.series)
-                series = tuple(part(s, slice(n, None)) for s, n in zip(block.series, early, strict=True))
-                used = used or any(len(s.time_s) for s in series)
-                yield Block(series, block.until_s)
-            if not used:
-                self._notes.add(
-                    chain.feeds[0].table.where, "ends before the log begins; check --timezone and --start"
-                )
-
-        others = [beside(chain) for chain in self.chains if not chain.has_sensors]
-        for block in merged([leading(), *others], 0.0 if self.dated else None):
-            if block.until_s <= end_s[0]:
-                yield block
-                continue
-            last_s = end_s[0] + POSITION_MARGIN_S
-            series = [
-                part(s, slice(s.time_s.searchsorted(last_s))) for s in block.series if s.time_s[0] < last_s
-            ]
-            if series:
-                yield replace(block, series=tuple(series), until_s=max(float(s.time_s[-1]) for s in series))
+        others = [chain for chain in self.chains if chain not in self._leading]
+        seen: set[str] = set()
+        for block in merged([leading(), *(chain.blocks() for chain in others)], 0.0 if self.dated else None):
+            span_s = [self.start_s - POSITION_MARGIN_S, end_s[0] + POSITION_MARGIN_S]
+            near = (part(series, slice(*series.time_s.searchsorted(span_s))) for series in block.series)
+            if kept := tuple(series for series in near if len(series.time_s)):
+                seen.update(series.name for series in kept)
+                yield replace(block, series=kept, until_s=max(float(series.time_s[-1]) for series in kept))
+        for chain in others:
+            if not any(group.name in seen for group in chain.groups):
+                matter = "holds nothing from the time of the log; check --timezone and --start"
+                self._notes.add(chain.feeds[0].table.where, matter)
 
     def _with_speed(self, block: Block) -> Block:
         """A speed at the block's own times, some ten times a second."""

@@ -101,16 +101,16 @@ def _axes(force_mps2: Floats, rate_radps: Floats, speed_mps: Floats) -> tuple[Fl
     up = _unit(np.median(force_mps2, axis=0))
     speed_mps = np.median(_windows(speed_mps, SMOOTHING_BINS), axis=-1)
     yaw_radps = _smooth(rate_radps @ up)
-    if np.isfinite(yaw_radps).all():
-        # In a curve the force leans outwards.
-        up = _unit(np.median(force_mps2[abs(yaw_radps) <= np.median(abs(yaw_radps))], axis=0))
     level_mps2 = force_mps2 - np.outer(force_mps2 @ up, up)
     smooth_mps2 = _smooth(level_mps2)
     along_mps2 = _smooth(np.gradient(speed_mps, BIN_S))
     across_mps2 = np.nan_to_num(speed_mps * yaw_radps)
     direction = _directions(smooth_mps2, along_mps2, speed_mps)
 
-    along, across = _responses(smooth_mps2, along_mps2 * direction, across_mps2 * direction)
+    along, across, at_rest = _responses(smooth_mps2, along_mps2 * direction, across_mps2 * direction)
+    # The median leans with whatever the train did most.
+    up = _unit(up * np.median(force_mps2 @ up) + at_rest)
+    along, across = along - (along @ up) * up, across - (across @ up) * up
     if 0.5 < np.linalg.norm(along) < 1.6:
         forward, evidence = _unit(along), Evidence.ACCELERATION
     elif 0.15 < np.linalg.norm(across) < 1.6:
@@ -135,10 +135,10 @@ def _directions(level_mps2: Floats, along_mps2: Floats, speed_mps: Floats) -> Fl
 
 
 def _responses(level_mps2: Floats, along_mps2: Floats, across_mps2: Floats) -> Floats:
-    """The force for each unit of acceleration along and across the track; zero where there is too little."""
+    """The force for each unit of acceleration along and across the track, and with neither; zero if unknown."""
     known = np.isfinite(along_mps2)
     if known.sum() < 2 * SMOOTHING_BINS:
-        return np.zeros((2, 3))
+        return np.zeros((3, 3))
     causes = np.column_stack((along_mps2, across_mps2, np.ones(len(known))))[known]
     causes[:, :2] *= causes[:, :2].std(axis=0) > MIN_EXCITATION_MPS2
     effects, weights = level_mps2[known], np.ones((len(causes), 1))
@@ -147,4 +147,4 @@ def _responses(level_mps2: Floats, along_mps2: Floats, across_mps2: Floats) -> F
         fit = np.linalg.lstsq(causes * weights, effects * weights)[0]
         misfit = np.linalg.norm(effects - causes @ fit, axis=1, keepdims=True)
         weights = 1 / (1 + (misfit / (3 * np.median(misfit) + 1e-6)) ** 2)
-    return np.asarray(fit[:2])
+    return np.asarray(fit)

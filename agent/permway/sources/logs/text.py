@@ -45,13 +45,17 @@ def open_text(file: File, options: LogOptions, known: Collection[str], notes: No
 class _Reader:
     def __init__(self, text: Delimited, wanted: Sequence[int], options: LogOptions, notes: Notes) -> None:
         self._text, self._wanted, self._options, self._notes = text, wanted, options, notes
-        self._decimal = text.decimal(text.first_rows, wanted)
+        marks = text.decimal_marks(text.first_rows)
+        self._decimals = {index: marks.of(index) for index in wanted}
         self._parsers = {}
         for index in wanted:
             cells = [row[index] for row in text.first_rows if index < len(row)]
             if sum(map(is_date, cells)) * 2 > sum(map(is_value, cells)):
                 self._parsers[index] = DateParser(options, cells)
         self._width = len(text.columns)
+        numbers = {mark for index, mark in self._decimals.items() if index not in self._parsers}
+        # pyarrow takes one mark for all columns.
+        self._decimal = numbers.pop() if len(numbers) == 1 else None
 
     def batches(self, extent: Extent) -> Iterator[Batch]:
         lines_before, previous = self._text.skipped_lines, b""
@@ -66,7 +70,7 @@ class _Reader:
                     self._notes.add(self._text.file, "the last row is cut short and was dropped", place)
                     continue
                 try:
-                    cells = self._quickly(chunk)
+                    cells = self._quickly(chunk) if self._decimal else self._carefully(chunk, lines_before)
                 except (pa.ArrowInvalid, BadCellError):
                     cells = self._carefully(chunk, lines_before)
                 if cells:
@@ -135,8 +139,15 @@ class _Reader:
                 yield line, row
 
     def _carefully(self, chunk: bytes, lines_before: int) -> list[Cells]:
-        number = partial(parse_number, decimal=self._decimal)
-        parsers = [(i, self._parsers[i].seconds if i in self._parsers else number) for i in self._wanted]
+        parsers = [
+            (
+                i,
+                self._parsers[i].seconds
+                if i in self._parsers
+                else partial(parse_number, decimal=self._decimals[i]),
+            )
+            for i in self._wanted
+        ]
         values = []
         for line, row in self._rows(chunk, lines_before):
             for index, parse in parsers:

@@ -1,0 +1,45 @@
+"""Values that cannot be in their unit are refused; a sensor's own faults are not."""
+
+import numpy as np
+import pytest
+from permway.errors import InputError
+
+from tests.support.log_files import journey, read, with_fixes, write_parquet
+
+
+def scaled(tmp_path, channel, factor, seconds=15):
+    columns = with_fixes(journey(seconds))
+    columns[channel] = columns[channel] * factor
+    return write_parquet(tmp_path / "log.parquet", columns)
+
+
+@pytest.mark.parametrize(
+    ("channel", "factor", "message"),
+    [
+        ("body_z", 1 / 9.81, "gravity in g"),
+        ("axle_left_z", 1000 / 9.81, "cannot be"),
+        ("speed", 8, "row 1.*600 km/h"),
+        ("speed", 3.6, "positions show that it is in km/h"),
+        ("lat", 100, "beyond 90°"),
+    ],
+)
+def test_another_unit_is_refused(tmp_path, channel, factor, message):
+    with pytest.raises(InputError, match=f"{message}.*--unit {channel}="):
+        read(scaled(tmp_path, channel, factor))
+
+
+def test_stating_the_unit_settles_it(tmp_path):
+    path = scaled(tmp_path, "body_z", 1000 / 9.80665)
+    assert np.mean(read(path, units={"body_z": "mg"})[1]["body_z"][1]) == pytest.approx(9.81, abs=0.01)
+    assert np.mean(read(path, units={"body_z": "raw"})[1]["body_z"][1]) == pytest.approx(1000, abs=1)
+
+
+def test_faults_of_a_sensor_are_handed_on(tmp_path):
+    columns = journey()
+    columns["axle_left_z"][:] = 980.0
+    columns["axle_right_z"][100:900] = np.nan
+    columns["speed"][50] = 6553.5
+    log, found = read(write_parquet(tmp_path / "log.parquet", columns))
+    assert found["axle_left_z"][1].min() == 980
+    assert np.isnan(found["axle_right_z"][1]).sum() == 800
+    assert np.nanmax(found["speed"][1]) == 25 and "row 51" in log.notes[0]
