@@ -95,7 +95,7 @@ class Intake:
         margin = resampler.margin + round(_LONGEST_BRIDGE_S / self._step_s)
         self._gather(margin)
         edges_s = origin_s + (first_frame + np.arange(count + 1)) * FRAME_S - self._step_s / 4
-        start, stop = np.searchsorted(self._time_s, edges_s[[0, -1]]) + [-margin, margin]
+        start, stop = np.add(np.searchsorted(self._time_s, edges_s[[0, -1]]), [-margin, margin])
         start, first_index = max(start, 0), self._first_index + max(start, 0)
         time_s, values = self._time_s[start:stop], self._values[:, start:stop]
         done = max(min(stop - 2 * margin, len(self._time_s) - margin), 0)

@@ -24,7 +24,7 @@ WAVE_COLUMNS = (
     "twist_mm_per_m",
     "alignment_mm",
 )
-# `d1_error_mm` is one standard deviation of a cell, and `gain_error` the share that all its neighbours have too.
+# `d1_error_mm` is a cell's standard error, and `gain_error` the relative error that its neighbours share.
 PROFILE_COLUMNS = ("time_s", "speed_mps", *WAVE_COLUMNS, "d1_error_mm", "gain_error")
 
 

@@ -1,5 +1,7 @@
 """Holds peaks and segments against the limits at their place."""
 
+from typing import Any
+
 from permway.condition.matching import GOOD_SD_SHARE, GOOD_SHARE, good_stretch, good_stretches, is_trusted
 from permway.config.limits import Limits, exceedance
 from permway.measurement import Peak
@@ -92,11 +94,11 @@ def _deviation(
     ]
 
 
-def _segment_finding(kind: str, segment: SegmentResult, place: Place, **fields: object) -> Finding:
+def _segment_finding(kind: str, segment: SegmentResult, place: Place, **fields: Any) -> Finding:
     length_m = segment.end_m - segment.start_m
     return Finding(
         kind=kind, time_s=segment.time_s, place=place, source=segment.source, length_m=length_m, **fields
-    )  # type: ignore[arg-type]
+    )
 
 
 def _forecast(segment: SegmentResult, state: SegmentState, place: Place, limits: Limits) -> list[Verdict]:
@@ -104,7 +106,7 @@ def _forecast(segment: SegmentResult, state: SegmentState, place: Place, limits:
         return []
     days = None if state.limit_date_s is None else (state.limit_date_s - state.time_s) / SECONDS_PER_DAY
     if days is not None and days <= limits.forecast_days:
-        detail = f"the standard deviation of {state.sd_mm:.2f} mm is growing towards its limit of {segment.sd_limit_mm:g} mm"
+        detail = f"standard deviation {state.sd_mm:.2f} mm, growing towards {segment.sd_limit_mm:g} mm"
         return [
             _segment_finding(
                 "level_forecast",
@@ -166,6 +168,6 @@ class SpeedWatch:
             limit=segment.line_speed_kmh,
             unit="km/h",
             place=place,
-            detail=f"running faster than the {basis} line speed, so the geometry limits in use may be too lax",
+            detail=f"running faster than the {basis} line speed, so the geometry limits may be too lax",
         )
         return [finding] * (self._fast == _OVERSPEED_SEGMENTS)

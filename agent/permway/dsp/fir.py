@@ -31,7 +31,7 @@ def causal_kernel(response: Response, rate_hz: float, duration_s: float) -> Floa
     kernel = whole[:taps]
     # Gravity must not leak through the cut.
     spread = np.hanning(taps)
-    return kernel + (whole.sum() - kernel.sum()) * spread / spread.sum()
+    return kernel + float((whole.sum() - kernel.sum()) / spread.sum()) * spread
 
 
 def centred_kernel(response: Response, rate: float, half_taps: int) -> Floats:

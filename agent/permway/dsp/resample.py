@@ -20,7 +20,8 @@ _PHASES = 2048
 def _windowed_sinc(offsets: Floats, half_width: float, beta: float) -> Floats:
     window = np.i0(beta * np.sqrt(np.clip(1 - (offsets / half_width) ** 2, 0, None)))
     taps: Floats = np.sinc(offsets) * window
-    return taps / taps.sum(axis=-1, keepdims=True)
+    taps /= taps.sum(axis=-1, keepdims=True)
+    return taps
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,10 @@ def sliding_max(values: Floats, behind: int, ahead: int = 0) -> Floats:
     return peaks
 
 
+def any_row(flags: Bools) -> Bools:
+    return np.asarray(flags.any(axis=0))
+
+
 def last_true(flags: Bools) -> Ints:
     """For each row, the index of the latest flagged row up to it, or -1."""
     return np.maximum.accumulate(np.where(flags, np.arange(flags.shape[-1]), -1), axis=-1)
@@ -132,4 +137,4 @@ def last_true(flags: Bools) -> Ints:
 def runs(values: NDArray[Any]) -> list[tuple[int, int]]:
     """The start and stop of each run of equal values."""
     edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
-    return list(zip(edges[:-1], edges[1:], strict=True)) if len(values) else []
+    return list(pairwise(edges)) if len(values) else []

@@ -115,7 +115,7 @@ class CellSampler:
             return None
         # Each step lies at the cell between its two intervals, so the first is cell 0.
         time_s = frames["end_s"][0] - FRAME_S + (samples[:-1] - 1) / WORKING_RATE_HZ
-        frame = np.maximum(index - 1, 0) // FRAME_SAMPLES
+        frame = index // FRAME_SAMPLES
         speeds_mps = CELL_M * WORKING_RATE_HZ / durations
         return self._cells(frames, frame, time_s, speeds_mps, np.diff(velocities) / WORKING_RATE_HZ)
 

@@ -7,7 +7,7 @@ like that: their long waves are nearly equal, and a real dip in one rail is hard
 import numpy as np
 
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, sliding_max, sliding_sum, widen
+from permway.dsp.window import Columns, Window, any_row, sliding_max, sliding_sum, widen
 from permway.geometry.bands import Band
 from permway.geometry.cells import FADE_CELLS, fade
 from permway.health.episodes import Episodes
@@ -75,7 +75,7 @@ class DriftGuard:
             cells["suspect"][row] |= widen(drifting, 0, _HOLD)[-count:]
         if not self._boxes:
             return []
-        weight = fade(all_left_out[self._boxes].any(axis=0))[:-FADE_CELLS]
+        weight = fade(any_row(all_left_out[self._boxes]))[:-FADE_CELLS]
         drifting = _drifts((steps[self._boxes[0]] - steps[self._boxes[1]]) * weight, sustained=True)
         blamed = np.zeros((2, count), bool)
         if drifting.any():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, Window, sliding_sum, widen
+from permway.dsp.window import Columns, Window, any_row, sliding_sum, widen
 from permway.geometry.bands import D2, WORST_D1_ERROR_MM, WORST_D2_ERROR_MM
 from permway.geometry.cells import CODES, UNKNOWN_VARIANCE
 from permway.geometry.short_waves import BandsHz, out_of_band, rails_from_boxes
@@ -49,7 +49,7 @@ class LongWaves:
             boxes_mm = D2.kernel.apply(view.padded["box_step"])
             worse = D2.variance_kernel.apply(np.maximum(*view.padded["box_variance"]))
             usable = (worse < WORST_D2_ERROR_MM**2) & ~widen(
-                view.padded["suspect"][:2].any(axis=0), D2.reach, 0
+                any_row(view.padded["suspect"][:2]), D2.reach, 0
             )[view.ready]
             for name in AXLE_BOXES:
                 usable &= out_of_band(D2, view["speed_mps"], band_hz[name]) == 0

@@ -63,7 +63,7 @@ def _worst_points(view: View, kind: str, traces: list[_Trace], smallest: float, 
         }
         rail = "both" if rails >= {"left", "right"} else worst.rail
         over = np.flatnonzero(envelope[cell - reach : cell + reach + 1] > envelope[cell] / 2)
-        source = "axle" if worst.by_axle else SOURCES[view.padded["source"][cell]]
+        source: Source = "axle" if worst.by_axle else SOURCES[view.padded["source"][cell]]
         value, allowance, cells = (
             float(worst.values[cell]),
             float(worst.allowance[cell]),
@@ -160,9 +160,8 @@ class PeakFinder:
         return peak.source == "axle" and bool(spoilt.all() if peak.rail else spoilt.any())
 
     def push_long(self, profile: Profile | None, flush: bool) -> list[Peak]:
-        view = self._long.push(
-            profile and {name: profile.columns[name] for name in ("time_s", *_LONG_COLUMNS)}, flush
-        )
+        columns = {name: profile.columns[name] for name in ("time_s", *_LONG_COLUMNS)} if profile else None
+        view = self._long.push(columns, flush)
         if view is None:
             return []
         peaks, lowest_mm = [], self._limits.lowest("level_d2_mm")

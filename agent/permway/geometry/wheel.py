@@ -14,7 +14,7 @@ from permway.dsp.window import Columns, Window, sliding_sum
 from permway.health.episodes import Episodes
 from permway.measurement import CELL_M
 from permway.records import Finding, Recovery
-from permway.samples import Floats
+from permway.samples import Bools, Floats
 
 _BLOCK = 16  # cells that are summed before the FFT
 _HISTORY_BLOCKS = 64
@@ -116,7 +116,7 @@ class WheelWave:
         found &= (amplitude_mm > _SMALLEST_MM) & (amplitude_mm < _LARGEST_MM)
         return turns_per_cell, wave * found, amplitude_mm * found
 
-    def _report(self, time_s: Floats, amplitude_mm: Floats, measured: Floats) -> list[Finding | Recovery]:
+    def _report(self, time_s: Floats, amplitude_mm: Floats, measured: Bools) -> list[Finding | Recovery]:
         view = self._amplitudes.push({"mm": amplitude_mm})
         assert view is not None
         # The track can imitate a wheel for a few hundred metres, but not for 800.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from permway.dsp.window import runs
+from permway.dsp.window import any_row, runs
 from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats
 
@@ -43,7 +43,7 @@ class Episodes:
         if self.is_settled and not faults.any():
             return []
         news: list[Finding | Recovery] = []
-        faulty = faults.any(axis=0)
+        faulty = any_row(faults)
         for start, stop in runs(faulty):
             if faulty[start]:
                 self._proven_steps = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, View, Window, cut, last_true, sliding_sum, widen
+from permway.dsp.window import Columns, View, Window, any_row, cut, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
 from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, Rules, blended_mean
 from permway.measurement import FRAME_S, FRAME_SAMPLES
@@ -65,7 +65,7 @@ class SensorMonitor:
         if view is None:
             return None, []
         jolts_mps2 = self._rules.jolts(view.padded)
-        faults = self._rules.faults(view.padded, jolts_mps2.any(axis=0))
+        faults = self._rules.faults(view.padded, any_row(jolts_mps2))
         verdicts = {
             "missing": widen(faults["sensor_gap"], 1, 1),
             "refused": widen(np.logical_or.reduce(list(faults.values())), 1, 1),

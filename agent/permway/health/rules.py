@@ -5,7 +5,7 @@ Each rule looks only at the past. Those named in `LATE` know of a fault a second
 
 import numpy as np
 
-from permway.dsp.window import Columns, last_true, sliding_sum, widen
+from permway.dsp.window import Columns, any_row, last_true, sliding_sum, widen
 from permway.measurement import FRAME_SAMPLES, WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
 
@@ -29,7 +29,12 @@ _SPIKE_HOLD_FRAMES = 4  # where some spikes show, others hide in the vibration
 _AXLE_STEP_MPS2 = 0.25  # a cant ramp gives 0.1, and a 45 mm dip no more
 _VERTICAL_CURVE_MPS2 = 0.8
 # Frames of silence, and the speed from which the track must show: less gets through each suspension.
-_DEAD = {"axle_left_z": (2, 8.0), "axle_right_z": (2, 8.0), "axle_y": (8, 12.0), "bogie_z": (4, 10.0)}
+_DEAD: dict[str, tuple[float, float]] = {
+    "axle_left_z": (2, 8.0),
+    "axle_right_z": (2, 8.0),
+    "axle_y": (8, 12.0),
+    "bogie_z": (4, 10.0),
+}
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 # Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
 _NOISY_DENSITY = {"bogie": 8e-3, "body": 5e-4}
@@ -53,7 +58,7 @@ def blended_mean(frames: Columns) -> Floats:
 
 class Rules:
     def __init__(self, channels: list[str], noise_mps2_per_rthz: Floats) -> None:
-        def column(values: list[float] | list[bool]) -> Floats:
+        def column(values: list[float]) -> Floats:
             return np.array(values)[:, None]
 
         self._channels = channels
@@ -119,7 +124,7 @@ class Rules:
         constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
         spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
         # A blow has a flat spectrum too.
-        swamped = frames["swamped"] & ~widen(frames["impact_mps2"].any(axis=0), 0, 4)
+        swamped = frames["swamped"] & ~widen(any_row(frames["impact_mps2"]), 0, 4)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > _MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < _MOSTLY_GRAVITY_MPS2)
@@ -147,7 +152,7 @@ class Rules:
     def _dead(self, frames: Columns, speed_mps: Floats) -> Bools:
         rms = frames["rms"]
         liveliest_axle = np.where(self._axle & self._vertical, frames["spread"], 0).max(axis=0, initial=0)
-        quiet = rms < 1.6 * self._noise_mps2
+        quiet: Bools = rms < 1.6 * self._noise_mps2
         quiet |= self._axle & self._vertical & (frames["spread"] < 0.04 * liveliest_axle) & (rms < 0.1)
         quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
         for row in np.flatnonzero(quiet.any(axis=1)):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, View, Window, sliding_max, sliding_sum, widen
+from permway.dsp.window import Columns, View, Window, any_row, sliding_max, sliding_sum, widen
 from permway.health.episodes import Episodes
 from permway.health.monitor import AXLE_BOXES
 from permway.measurement import FRAME_S, Peak
@@ -98,7 +98,7 @@ class ShockFinder:
         clipped = np.zeros(view.padded["clipped"].shape, bool)
         clipped[self._vertical] = view.padded["clipped"][self._vertical]
         moving = view["end_m"] > view["start_m"] + FRAME_S
-        anywhere = clipped.any(axis=0)
+        anywhere = any_row(clipped)
         brief = sliding_sum(anywhere, _FLAT_FRAMES, _NEARBY_FRAMES) < _BRIEF_CLIPPING_FRAMES + 0.5
         middle = np.full(len(moving), 0.5)
         peaks = self._peaks(
@@ -106,7 +106,7 @@ class ShockFinder:
         )
         for row in np.flatnonzero(view["jolt_mps2"].any(axis=1)):
             jolt_mps2 = view.padded["jolt_mps2"][row]
-            elsewhere = np.delete(clipped, row, axis=0).any(axis=0)
+            elsewhere = any_row(np.delete(clipped, row, axis=0))
             shock = widen(elsewhere, 1, 1) & (jolt_mps2 > 0)
             shock &= jolt_mps2 >= sliding_max(jolt_mps2 * shock, 2, 2)
             source: Source = "bogie" if self._channels[row] == "bogie_z" else "body"

@@ -25,7 +25,7 @@ _ODOMETER_FAULTS = {"sensor_odometer": "the odometer is silent or reads zero whi
 
 
 class _SpeedColumn:
-    """Thins a speed channel to one reading per frame, each with the time at which its value first appeared."""
+    """Thins a speed channel to one reading per frame, with the time at which its value first appeared."""
 
     def __init__(self, gain: float = 1.0, offset_mps: float = 0.0) -> None:
         self._gain, self._offset_mps = gain, offset_mps
