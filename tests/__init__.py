@@ -1,0 +1,1 @@
+# Without this file, a stray `tests` package that endaq installs would hide this one.
