@@ -110,7 +110,7 @@ class Sighting(NamedTuple):
     @property
     def strip(self) -> StripKey | None:
         place = self.event.finding.place
-        return place and StripKey.of(place.track, self.journey)
+        return StripKey.of(place.track, self.journey) if place else None
 
     @property
     def urgency(self) -> tuple[bool, int, float]:
@@ -131,6 +131,8 @@ class Digest:
     segments: Counter[Status] = field(default_factory=Counter)
     sources: Counter[str] = field(default_factory=Counter)
     estimates: int = 0
+    worst_peak_mm: float = 0.0
+    worst_sd_mm: float = 0.0
     assumed_speeds_kmh: set[float] = field(default_factory=set)
     ride_sections: int = 0
     # The section with the largest value of each estimator, and its journey.
@@ -155,6 +157,9 @@ class Digest:
             self._add_n_mv(comfort.n_mv)
         for event in results.alerts:
             self.alerts[event.id] = Sighting(event, journey.number, fresh=True)
+            # A peak can be found in a segment that was not measured as a whole.
+            if event.finding.kind == "level_d1_peak" and event.event != "cleared":
+                self._add_level(event.finding.value or 0.0, 0.0)
         self.refusals.update(results.refusals)
 
     def add_open_alerts(self, journey: Journey, events: list[AlertEvent]) -> None:
@@ -181,6 +186,7 @@ class Digest:
         self.segments.update(later.segments)
         self.sources.update(later.sources)
         self.estimates += later.estimates
+        self._add_level(later.worst_peak_mm, later.worst_sd_mm)
         self.assumed_speeds_kmh |= later.assumed_speeds_kmh
         self.ride_sections += later.ride_sections
         for name, worst in later.worst_ride.items():
@@ -199,6 +205,7 @@ class Digest:
         if segment.status is Status.MEASURED:
             self.sources[str(segment.source)] += 1
             self.estimates += segment.estimate
+            self._add_level(segment.peak_mm or 0.0, segment.sd_mm or 0.0)
             if segment.line_speed_assumed:
                 self.assumed_speeds_kmh.add(segment.line_speed_kmh)
             return
@@ -210,6 +217,9 @@ class Digest:
             self.gaps.append(
                 Gap(journey.number, segment.track, segment.start_m, segment.end_m, segment.status)
             )
+
+    def _add_level(self, peak_mm: float, sd_mm: float) -> None:
+        self.worst_peak_mm, self.worst_sd_mm = max(self.worst_peak_mm, peak_mm), max(self.worst_sd_mm, sd_mm)
 
     def _add_ride(self, journey: Journey, section: RideSection) -> None:
         self.ride_sections += 1

@@ -94,20 +94,9 @@ class Keeper:
                     outbox.add(alert) if outbox else alert.numbered(_UNPUBLISHED_STREAM, self._alert_count)
                 )
                 yield numbered.encode()
-            lists = (results.segments, results.states, results.ride, results.comfort)
-            for first in range(0, max(map(len, lists)) if outbox else 0, _RECORDS_PER_BATCH):
-                assert outbox is not None
-                share = slice(first, first + _RECORDS_PER_BATCH)
-                outbox.add(
-                    Batch(
-                        **header,
-                        dated=results.dated,
-                        segments=results.segments[share],
-                        states=results.states[share],
-                        ride=results.ride[share],
-                        comfort=results.comfort[share],
-                    )
-                )
+            if outbox:
+                for share in _shares(results):
+                    outbox.add(Batch(dated=results.dated, **share, **header))
 
     def __enter__(self) -> Self:
         return self
@@ -116,3 +105,10 @@ class Keeper:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._opened.__exit__(kind, error, trace)
+
+
+def _shares(results: Results) -> Iterator[dict[str, Any]]:
+    """The records of a batch, few enough for one message."""
+    lists = {name: getattr(results, name) for name in ("segments", "states", "ride", "comfort")}
+    for first in range(0, max(map(len, lists.values())), _RECORDS_PER_BATCH):
+        yield {name: records[first : first + _RECORDS_PER_BATCH] for name, records in lists.items()}

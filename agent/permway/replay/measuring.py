@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 
 from permway import __version__
@@ -30,6 +31,8 @@ class Task:
     size_bytes: int
     options: LogOptions
     settings: Settings
+    # Relative paths start here. A cluster's worker has a working directory of its own.
+    folder: Path = field(default_factory=Path.cwd)
 
     @property
     def name(self) -> str:
@@ -87,11 +90,26 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
     """What a worker runs."""
     if version != __version__:
         raise InputError(f"a worker has permway {__version__}, and this machine has {version}")
-    for needed in (path.parent, *task.paths):
+    folder, options = task.folder, task.options
+    given = {str(folder / log): str(log) for log in task.paths}
+    files = {
+        "dbc": tuple(folder / dbc for dbc in options.dbc),
+        "position": options.position and folder / options.position,
+    }
+    task = replace(task, paths=[*map(Path, given)], options=options.model_copy(update=files))
+    for needed in (path.parent, *(log.parent for log in task.paths)):
         if not needed.exists():
             raise InputError(f"{needed}: a worker cannot see this; share it under the same path")
+
+    def as_given(text: str) -> str:
+        return reduce(lambda text, names: text.replace(*names), given.items(), text)
+
     with scratch.appearing_whole(path) as file:
         for item in measure_in_archive(task):
+            if isinstance(item, Ending):
+                item = replace(
+                    item, failure=item.failure and as_given(item.failure), notes=[*map(as_given, item.notes)]
+                )
             scratch.dump(item, file)
 
 

@@ -24,7 +24,8 @@ def plan_tasks(logs: Sequence[Path], out: Path, config: Config) -> list[Task]:
     # Workers get no more of the configuration than decides results: it also holds passwords.
     settings = Settings.model_construct(**{name: getattr(config, name) for name in Settings.model_fields})
     # A journey is assessed against all before it, so each key takes in the one before.
-    chain = hashlib.sha256(repr((__version__, settings, config.log, _stamps([config.route]))).encode())
+    shared = _stamps([config.route, config.log.position, *config.log.dbc])
+    chain = hashlib.sha256(repr((__version__, settings, config.log, shared)).encode())
     tasks = []
     for number, paths in enumerate(journeys, start=1):
         stamps = _stamps(paths)

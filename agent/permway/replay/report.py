@@ -76,9 +76,7 @@ def _facts(digest: Digest, alerts: Sequence[Sighting]) -> dict[str, object]:
         quiet = Badge("0", "good" if digest.sources or digest.worst_ride else "plain")
         return Badge(f"{len(found):,}", found[0].event.finding.severity) if found else quiet
 
-    segments = [segment for strip in digest.strips.values() for segment in strip.segments.values()]
-    peak_mm = max((abs(each.peak_mm) for each in segments if each.peak_mm is not None), default=None)
-    sd_mm = max((each.sd_mm for each in segments if each.sd_mm is not None), default=None)
+    peak_mm, sd_mm = digest.worst_peak_mm, digest.worst_sd_mm
     total, distance_km = digest.segments.total(), summary.distance_km(digest)
     estimate = " (estimate)" if digest.estimates else ""
     return {
@@ -86,8 +84,8 @@ def _facts(digest: Digest, alerts: Sequence[Sighting]) -> dict[str, object]:
         "Level measured": f"{100 * digest.segments[Status.MEASURED] // total} %" if total else None,
         "Open track and ride alerts": tally(equipment=False),
         "Open equipment faults": tally(equipment=True),
-        f"Largest D1 peak{estimate}": peak_mm and f"{peak_mm:.1f} mm",
-        f"Roughest SD{estimate}": sd_mm and f"{sd_mm:.2f} mm",
+        f"Largest D1 peak{estimate}": f"{peak_mm:.1f} mm" if peak_mm else None,
+        f"Roughest SD{estimate}": f"{sd_mm:.2f} mm" if sd_mm else None,
     }
 
 
@@ -261,7 +259,7 @@ def _ride(page: Page, digest: Digest, settings: Settings) -> None:
         ["Estimator", "Worst, m/s²", "Limit, m/s²", "Of limit", "Track", "km", "Zone", "Speed, km/h"],
         rows,
         {"Worst, m/s²": ".2f", "Speed, km/h": ".0f"},
-        empty="Not measured. Ride needs body_y or body_z.",
+        empty="Not measured. Ride needs a healthy body_y or body_z.",
     )
     if digest.worst_n_mv is not None:
         page.text(

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from permway.store import Store
 
 Progress = Callable[[str, float], None]
+# A part's record is named "storing" until its transaction has committed.
+_DONE, _STORING = "done", "storing"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,35 +60,45 @@ class _Assessed:
 def replay(request: Request, progress: Progress = lambda _name, _fraction: None) -> Outcome:
     """If no journey can be read, the output folder and the state are left as they were."""
     route = _load_route(request.config.route)
-    out, work = request.out, request.out / output.WORK_FOLDER
+    out = request.out
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out must be a folder, and this is a file")
-    out_is_new = not out.exists()
     tasks = plan_tasks(request.logs, out, request.config)
-    work.mkdir(parents=True, exist_ok=True)
-    # An outbox in the work folder lets a publication that broke off be resumed.
-    state = request.state or (work / "outbox" if request.publish else None)
-    with Keeper(state, request.config, queue=request.publish is not None) as keeper:
-        run = _Run(request, route, keeper, tasks, progress)
-        parts = run.assess_all()
-        if parts:
+    with _work_folder(out) as work:
+        # An outbox in the work folder lets a publication that broke off be resumed.
+        state = request.state or (work / "outbox" if request.publish else None)
+        with Keeper(state, request.config, queue=request.publish is not None) as keeper:
+            run = _Run(request, route, keeper, tasks, progress)
+            parts, outcome = run.assess_all(), run.outcome
+            if not parts:
+                for task in tasks:
+                    shutil.rmtree(run.part_of(task))
+                return outcome
             folder = output.assemble(
-                out, parts, run.outcome.digest, run.states(), run.outcome.failures, request.config
+                out, parts, outcome.digest, run.states(), outcome.failures, request.config
             )
             if request.publish is not None and keeper.store is not None:
-                request.publish(keeper.store)
-    if parts:
+                try:
+                    request.publish(keeper.store)
+                except InputError as error:
+                    raise InputError(f"{error}; the same command resumes the replay") from error
         (folder / _DONE).unlink(missing_ok=True)
         output.deliver(folder, out)
-    else:
-        for task in tasks:
-            shutil.rmtree(run.part_of(task), ignore_errors=True)
-        # An earlier replay that was interrupted may still have its work there.
+    return outcome
+
+
+@contextmanager
+def _work_folder(out: Path) -> Iterator[Path]:
+    """It stays for as long as it holds work, which may also be that of an earlier, interrupted replay."""
+    work, out_is_new = out / output.WORK_FOLDER, not out.exists()
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        yield work
+    finally:
         with suppress(OSError):
             work.rmdir()
             if out_is_new:
                 out.rmdir()
-    return run.outcome
 
 
 def _load_route(path: Path | None) -> "Route | None":
@@ -95,9 +107,6 @@ def _load_route(path: Path | None) -> "Route | None":
     from permway.sources.route_file import load_route
 
     return load_route(path)
-
-
-_DONE, _STORING = "done", "storing"
 
 
 class _Run:

@@ -99,7 +99,7 @@ def summary_lines(digest: Digest) -> list[str]:
 
 def _level(digest: Digest) -> str:
     if not digest.segments:
-        return "not measured: no travel is known (a log without speed or positions needs --speed)"
+        return "not measured: the train stood still, or its speed is unknown (see --speed)"
     missed = [
         f"{count:,} {reason(status)}"
         for status, count in digest.segments.most_common()

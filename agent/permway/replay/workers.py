@@ -4,10 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -124,29 +123,26 @@ class ClusterWorkers:
         self._client.close()
 
 
-def measure_elsewhere(tasks: Sequence[Task], work: Path, workers: Workers) -> Generator[Measured, None, None]:
+def measure_elsewhere(tasks: Sequence[Task], work: Path, workers: Workers) -> Iterator[Measured]:
     """Measurements wait in files, so memory stays flat; at most two a worker wait, so the disk does too."""
     futures: dict[str, Any] = {}
 
-    def arguments(task: Task) -> tuple[Task, Path]:
-        # A worker has a working directory of its own.
-        located = replace(task, paths=[path.absolute() for path in task.paths])
-        return located, work.absolute() / f"{task.key}.measured"
+    def path_of(task: Task) -> Path:
+        return work.absolute() / f"{task.key}.measured"
 
-    def collect(task: Task, path: Path) -> Measured:
+    def collect(task: Task) -> Measured:
+        future, path = futures.pop(task.key, None), path_of(task)
         try:
-            if not path.exists():
-                workers.wait(futures[task.key], task, path)
+            if future is not None:
+                workers.wait(future, task, path)
+            yield from scratch.load_all(path)
         except _WorkerDiedError:
             yield Ending(failure=f"{task.name}: the process that read it died, repeatedly")
-        else:
-            yield from scratch.load_all(path)
+        finally:
+            path.unlink(missing_ok=True)
 
     for index, task in enumerate(tasks):
-        for coming, path in map(arguments, tasks[index : index + 2 * workers.count]):
-            if coming.key not in futures and not path.exists():
-                futures[coming.key] = workers.submit(coming, path)
-        located, path = arguments(task)
-        yield collect(located, path)
-        futures.pop(task.key, None)
-        path.unlink(missing_ok=True)
+        for coming in tasks[index : index + 2 * workers.count]:
+            if coming.key not in futures and not path_of(coming).exists():
+                futures[coming.key] = workers.submit(coming, path_of(coming))
+        yield collect(task)

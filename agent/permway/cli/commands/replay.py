@@ -53,7 +53,7 @@ def replay(
     gc.freeze()
     if publish and config is None:
         raise InputError("--publish needs --config, for the vehicle_id and the broker")
-    loaded = load_config(config) if config else Config()
+    loaded = load_config(config) if config else Config.model_validate({})
     loaded = loaded.model_copy(
         update={"log": log_options(reading, loaded.log), "route": route or loaded.route}
     )
@@ -80,8 +80,8 @@ def replay(
             heading = f"{counted(len(messages), 'log')} could not be used (see {out / 'failures.csv'}):"
             raise InputError("\n  ".join([heading, *messages[:_LISTED_FAILURES]]))
     elif messages:
-        heading = [f"none of the {len(messages)} logs could be used:"] if len(messages) > 1 else []
-        raise InputError("\n  ".join([*heading, *messages]))
+        heading = f"none of the {len(messages)} logs could be used:\n  " if len(messages) > 1 else ""
+        raise InputError(heading + "\n  ".join(messages))
 
 
 @contextmanager
