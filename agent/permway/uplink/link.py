@@ -77,10 +77,12 @@ class Link:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(connection.receive(self._take_request), name="receive")]
                 await connection.expect_echoes(vehicle)
-                tasks.append(group.create_task(self._sender.run(connection), name="send"))
-                await connection.subscribe(Topic.REQUESTS.of(vehicle), qos=1)
-                tasks.append(group.create_task(self._report(connection), name="status"))
-                tasks.append(group.create_task(self._reply(connection, vehicle), name="reply"))
+                # The broker sees these in this order, and none waits for the answer to another.
+                tasks += [
+                    group.create_task(self._reply(connection, vehicle), name="reply"),
+                    group.create_task(self._report(connection), name="status"),
+                    group.create_task(self._sender.run(connection), name="send"),
+                ]
                 await self._closing.wait()
                 await self._sender.drained()
                 for task in tasks:
@@ -95,6 +97,7 @@ class Link:
             log.warning("too many requests at once; one was ignored")
 
     async def _reply(self, connection: Connection, vehicle: str) -> None:
+        await connection.subscribe(Topic.REQUESTS.of(vehicle), qos=1)
         while True:
             await _publish(connection, vehicle, self._answer(await self._requests.get()))
 
