@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from permway.config.settings import Settings
@@ -88,6 +89,7 @@ def place(log, route, memory=None, settings=None):
     legs += locator.finish()
     frame_m = np.concatenate([one.motion.distance_m for one in measurements])
     frame_s = np.concatenate([one.motion.time_s for one in measurements])
+    assert_tiles(legs, frame_m[-1])
     distance_m = np.arange(frame_m[0] + 1, frame_m[-1], 2.0)
     time_s = np.interp(distance_m, frame_m, frame_s)
     index = np.searchsorted([leg.distance_m[-1] for leg in legs], distance_m)
@@ -112,3 +114,19 @@ def place(log, route, memory=None, settings=None):
         chainage_m - true_m,
         error_m,
     )
+
+
+def assert_tiles(legs, travelled_m):
+    """What every consumer of legs relies on."""
+    assert legs[0].distance_m[0] == 0
+    assert legs[-1].distance_m[-1] == travelled_m
+    for leg in legs:
+        assert np.all(np.diff(leg.distance_m) > 0)
+        assert np.all(np.diff(leg.chainage_m) * leg.direction > 0)
+        assert np.all(np.isnan(leg.error_m) if leg.placement == "unmapped" else leg.error_m > 0)
+    for before, after in pairwise(legs):
+        assert after.distance_m[0] == before.distance_m[-1]
+        assert after.pass_number - before.pass_number in (0, 1)
+        if after.pass_number == before.pass_number:
+            assert (after.track, after.direction) == (before.track, before.direction)
+            assert after.chainage_m[0] == before.chainage_m[-1]

@@ -32,6 +32,8 @@ class Fix(NamedTuple):
     lon: float
     lat: float
     accuracy_m: float
+    # The receiver has just moved as no train can, and stayed there.
+    has_leapt: bool = False
 
 
 class RecentFixes:
@@ -62,7 +64,10 @@ class RecentFixes:
             elif fix.accuracy_m > WORST_ACCURACY_M:
                 self._refusals["GNSS fix: poor accuracy"] += 1
             elif not self._kept or self._is_news(fix, self._kept[-1], east_scale, north_scale):
-                self._kept.append(fix)
+                self._kept.append(
+                    fix._replace(has_leapt=True) if self._leaps >= _LONGEST_SPIKE_FIXES else fix
+                )
+                self._leaps = 0
 
     def _is_news(self, fix: Fix, last: Fix, east_scale: float, north_scale: float) -> bool:
         waited_s, rolled_m = fix.time_s - last.time_s, fix.distance_m - last.distance_m
@@ -79,7 +84,6 @@ class RecentFixes:
             self._leaps += 1
             self._refusals["GNSS fix: spike"] += 1
             return False
-        self._leaps = 0
         self._standing = self._standing + 1 if standing else 0
         return True
 

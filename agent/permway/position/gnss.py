@@ -9,8 +9,9 @@ from permway.position.journey import Step
 from permway.position.paths import Path
 
 # Scores are logarithms of the odds against "off the map", for a whole step.
-ON_TRACK_SCORE = 3.0
-OFF_TRACK_SCORE = -1.5
+_ON_TRACK_SCORE = 3.0
+_OFF_TRACK_SCORE = -1.5
+_LEAPT_SCORE = -0.4
 # Longer than the wander really lasts, because an offset of the map does not average out either.
 _SIDEWAYS_WANDER_S = 120.0
 # Scatter from fix to fix, as a share of the wander.
@@ -36,6 +37,7 @@ class Aside(NamedTuple):
     # How long the fixes have kept to the track's centre line, and the score that this has earned so far.
     centred_s: float = 0.0
     credit: float = 0.0
+    has_leapt: bool = False
 
 
 class Reading(NamedTuple):
@@ -76,7 +78,7 @@ def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, 
         if math.hypot(ahead[index] - middle_ahead, left[index] - middle_left) < spread_m
     ]
     if 2 * len(close) <= len(ahead):
-        return Reading(None, aside, OFF_TRACK_SCORE)
+        return _refused(step, aside)
     ahead_m = shift_m + sum(ahead[index] for index in close) / len(close)
     left_m = sum(left[index] for index in close) / len(close)
     behind_m = step.end_m - sum(step.fixes[index].distance_m for index in close) / len(close)
@@ -86,14 +88,20 @@ def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, 
     )
     innovation, variance = prior.surprise(sighting)
     if abs(left_m) > 4 * sigma_m + 1 or abs(innovation) > _LARGEST_LEAP_M + JUMP_SIGMAS * math.sqrt(variance):
-        return Reading(None, aside, OFF_TRACK_SCORE)
+        return _refused(step, aside)
     if abs(innovation) > _LARGEST_JUMP_M + JUMP_SIGMAS * math.sqrt(variance):
-        return Reading(None, aside, OFF_TRACK_SCORE, innovation)
+        return _refused(step, aside)._replace(leap_m=innovation)
     aside, misfit = _aside_given(aside, left_m, scatter, sigma_m)
     # The place along the track is the same for parallel tracks, so it only has to be plausible.
     misfit += _misfit(innovation**2 / (variance + sigma_m**2))
     aside, earned = _credited(aside, left_m, step)
-    return Reading(sighting, aside, max(ON_TRACK_SCORE - misfit, OFF_TRACK_SCORE) + earned)
+    return Reading(sighting, aside, max(_ON_TRACK_SCORE - misfit, _OFF_TRACK_SCORE) + earned)
+
+
+def _refused(step: Step, aside: Aside) -> Reading:
+    """A train leaves the map gradually. Fixes that left it in one leap say little against the path."""
+    has_leapt = aside.has_leapt or (aside.variance < math.inf and any(fix.has_leapt for fix in step.fixes))
+    return Reading(None, aside._replace(has_leapt=has_leapt), _LEAPT_SCORE if has_leapt else _OFF_TRACK_SCORE)
 
 
 def _residuals(step: Step, path: Path, belief: Belief, lead_m: float) -> tuple[list[float], list[float]]:

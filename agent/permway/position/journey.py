@@ -16,11 +16,12 @@ from permway.samples import Floats
 STEP_M = 100.0
 _MOVING_MPS = 0.5
 _STANDING_MPS = 0.15
+_LONGEST_SHUNT_M = 40.0
 # After a longer break in the data, the vehicle may be anywhere.
 _LONGEST_BREAK_S = 3.0
 
 # What ends a step early.
-Happening = Literal["stop", "halt", "break"]
+Happening = Literal["stop", "shunt", "halt", "break"]
 _distance = itemgetter(0)
 
 
@@ -35,6 +36,8 @@ class Step(NamedTuple):
     fixes: list[Fix]
     sign: int
     after_stop: bool
+    # The move before that stop was too short to show its direction.
+    after_shunt: bool
     after_break: bool
     halted: bool
 
@@ -79,6 +82,7 @@ class Journey:
         self._happenings: list[tuple[float, Happening]] = []
         self._signs: list[tuple[float, int]] = [(0.0, int(signed))]
         self._motion = 0
+        self._stopped_m = 0.0
         self._profiles: deque[Profile] = deque()
         self.profiled_m = 0.0
 
@@ -129,12 +133,15 @@ class Journey:
             return
         if self._motion:
             self._note(distance_m, "stop")
+            if distance_m - self._stopped_m < _LONGEST_SHUNT_M:
+                self._note(distance_m, "shunt")
+            self._stopped_m = distance_m
         if motion and motion != self._signs[-1][1] and (motion < 0 or self._signs[-1][1]):
             self._signs.append((distance_m, motion))
         self._motion = motion
 
     def _note(self, distance_m: float, happening: Happening) -> None:
-        if (distance_m, happening) not in self._happenings[-3:]:
+        if (distance_m, happening) not in self._happenings[-4:]:
             self._happenings.append((distance_m, happening))
 
     def step_from(self, start_m: float, limit_m: float = math.inf) -> Step | None:
@@ -142,7 +149,7 @@ class Journey:
         first = bisect_left(self._happenings, start_m, key=_distance)
         later = bisect_right(self._happenings, start_m, key=_distance)
         end_m = min(start_m + STEP_M, limit_m, *(at_m for at_m, _ in self._happenings[later : later + 1]))
-        halted = (end_m, "halt") in self._happenings[later : later + 3]
+        halted = (end_m, "halt") in self._happenings[later : later + 4]
         if end_m <= start_m or not (halted or end_m < self.distance_m or end_m == limit_m):
             return None
         before = [happening for _, happening in self._happenings[first:later]]
@@ -157,6 +164,7 @@ class Journey:
             self.fixes.between(start_m, end_m),
             self._signs[max(bisect_left(self._signs, end_m, key=_distance) - 1, 0)][1],
             "stop" in before,
+            "shunt" in before,
             "break" in before,
             halted,
         )

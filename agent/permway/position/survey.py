@@ -1,5 +1,6 @@
 """Draws a track's centre line from the fixes of one run."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,10 +13,11 @@ from permway.errors import InputError
 from permway.position.earth import edges_m, lengths_m, metres_per_degree, offsets_m
 from permway.position.fixes import WORST_ACCURACY_M
 from permway.position.track import LONGEST_SURVEYED_EDGE_M
-from permway.samples import Floats, Series
+from permway.samples import Bools, Floats, Series
 
 SHORTEST_LINE_M = 100.0
-_FASTEST_MPS = 120.0
+_HARDEST_SWERVE_MPS2 = 2.0
+_LONGEST_EXCURSION_S = 120.0
 _SPIKE_M = 25.0
 _LONGEST_SPIKE_FIXES = 4
 # Wider than the wander of a train that stands.
@@ -23,8 +25,9 @@ _CLUSTER_M = 15.0
 _LONGEST_WOBBLE_M = 100.0
 _VERTEX_SPACING_M = 10.0
 # In vertices. The wide window gives a usable curvature, but would cut a tram's corners.
-_WIDE_WINDOW, _NARROW_WINDOW = 25, 5
-_LARGEST_CUT_M = 3.0
+_WIDE_WINDOW, _NARROW_WINDOW = 31, 5
+_LARGEST_CUT_M = 4.0
+_FASTEST_CORNER_MPS = 11.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +46,11 @@ def survey(fixes: Series) -> Survey:
     """The longest stretch that was travelled in one direction."""
     points = _plausible(fixes)
     legs = _one_way_legs(_clustered(points))
-    legs_m = [float(lengths_m(*leg)[-1]) for leg in legs]
+    legs_m = [float(lengths_m(*leg[:2])[-1]) for leg in legs]
     if max(legs_m, default=0) < SHORTEST_LINE_M:
         raise InputError(f"the usable fixes cover less than {SHORTEST_LINE_M:g} m, too little for a route")
     longest = legs[int(np.argmax(legs_m))]
-    cuts = np.flatnonzero(np.hypot(*edges_m(*longest)) > LONGEST_SURVEYED_EDGE_M) + 1
+    cuts = np.flatnonzero(np.hypot(*edges_m(*longest[:2])) > LONGEST_SURVEYED_EDGE_M) + 1
     runs = [_smoothed(run) for run in np.split(longest, cuts, axis=1)]
     parts = [runs[0], *(part for before, after in pairwise(runs) for part in (_bridge(before, after), after))]
     lon, lat = np.hstack(parts)
@@ -58,7 +61,7 @@ def survey(fixes: Series) -> Survey:
 
 
 def _plausible(fixes: Series) -> Floats:
-    """Longitude and latitude as two rows, without void, poor and leaping fixes."""
+    """Longitude, latitude and time as rows, without void, poor and leaping fixes."""
     lon, lat = fixes.channels["lon"], fixes.channels["lat"]
     accuracy_m = fixes.channels.get("gnss_accuracy", np.zeros(len(lon)))
     usable = (
@@ -69,15 +72,36 @@ def _plausible(fixes: Series) -> Floats:
     )
     rows = np.array([lon, lat, fixes.time_s])[:, usable]
     if rows.shape[1] < 2:
-        return rows[:2]
+        return rows
     # The running median of a steady course is the course itself.
     middle = median_filter(rows[:2], (1, 2 * _LONGEST_SPIKE_FIXES + 1), mode="nearest")
     rows = rows[:, np.hypot(*offsets_m(rows[0], rows[1], *middle)) < _SPIKE_M]
-    leaps = np.hypot(*edges_m(rows[0], rows[1])) > _FASTEST_MPS * np.diff(rows[2]) + _SPIKE_M
-    runs = np.split(rows[:2], np.flatnonzero(leaps) + 1, axis=1)
-    return np.hstack(
-        [rows[:2, :0], *(run for run in runs if run.shape[1] > _LONGEST_SPIKE_FIXES or len(runs) == 1)]
-    )
+    return rows[:, _steady(*rows)] if rows.shape[1] > 1 else rows
+
+
+def _steady(lon: Floats, lat: Floats, time_s: Floats) -> Bools:
+    """False between a leap and the leap back, and around a leap that is never undone."""
+    step_m, step_s = edges_m(lon, lat), np.diff(time_s)
+    velocity = median_filter(step_m / step_s, (1, 2 * _LONGEST_SPIKE_FIXES + 1), mode="reflect")
+    surprise_m = step_m - velocity * step_s
+    # A fix that is early or late still lies on the line.
+    course = velocity / np.maximum(np.hypot(*velocity), 1.0)
+    harmless_m = np.clip((surprise_m * course).sum(axis=0), -_LONGEST_WOBBLE_M, _LONGEST_WOBBLE_M) * course
+    leaps = np.flatnonzero(np.hypot(*(surprise_m - harmless_m)) > _SPIKE_M + _HARDEST_SWERVE_MPS2 * step_s**2)
+    steady = np.ones(len(lon), bool)
+    while len(leaps):
+        soon = leaps[: time_s[leaps].searchsorted(time_s[leaps[0]] + _LONGEST_EXCURSION_S)]
+        offset_m = np.hypot(*np.cumsum(surprise_m[:, soon], axis=1))
+        undone = np.flatnonzero(offset_m < 0.3 * np.maximum.accumulate(offset_m))
+        last = undone[0] if len(undone) else 0
+        steady[leaps[0] + 1 : leaps[last] + 1] = False
+        if not len(undone):
+            # The receiver had drifted off, so the course before the leap is as doubtful as the leap.
+            away_m = np.hypot(*offsets_m(lon, lat, lon[leaps[0]], lat[leaps[0]]))
+            is_close = away_m < 4 * min(offset_m[0], _LONGEST_WOBBLE_M)
+            steady &= ~(is_close & (np.abs(time_s - time_s[leaps[0]]) < _LONGEST_EXCURSION_S))
+        leaps = leaps[last + 1 :]
+    return steady
 
 
 def _clustered(points: Floats) -> Floats:
@@ -85,16 +109,15 @@ def _clustered(points: Floats) -> Floats:
     scales = np.array(metres_per_degree(points[1]))
     means: list[list[float]] = []
     count = 0
-    for lon, lat, east_scale, north_scale in np.vstack([points, scales]).T.tolist():
-        mean = means[-1] if means else [np.inf, np.inf]
-        if ((lon - mean[0]) * east_scale) ** 2 + ((lat - mean[1]) * north_scale) ** 2 > _CLUSTER_M**2:
-            means.append([lon, lat])
+    for *fix, east_scale, north_scale in np.vstack([points, scales]).T.tolist():
+        mean = means[-1] if means else [math.inf, math.inf]
+        if math.hypot((fix[0] - mean[0]) * east_scale, (fix[1] - mean[1]) * north_scale) > _CLUSTER_M:
+            means.append(fix)
             count = 1
         else:
             count += 1
-            mean[0] += (lon - mean[0]) / count
-            mean[1] += (lat - mean[1]) / count
-    return np.array(means).reshape(-1, 2).T
+            means[-1] = [old + (new - old) / count for old, new in zip(mean, fix, strict=True)]
+    return np.array(means).reshape(-1, 3).T
 
 
 def _one_way_legs(points: Floats) -> list[Floats]:
@@ -104,8 +127,8 @@ def _one_way_legs(points: Floats) -> list[Floats]:
     legs: list[list[int]] = [[0, 1]]
     for index in range(2, points.shape[1]):
         leg = legs[-1]
-        course = offsets_m(*points[:, leg[-min(4, len(leg))]], *points[:, leg[-1]])
-        step = offsets_m(*points[:, leg[-1]], *points[:, index])
+        course = offsets_m(*points[:2, leg[-min(4, len(leg))]], *points[:2, leg[-1]])
+        step = offsets_m(*points[:2, leg[-1]], *points[:2, index])
         step_m = float(np.hypot(*step))
         cosine = float(course @ step) / max(float(np.hypot(*course)) * step_m, 1e-9)
         if step_m > _LONGEST_WOBBLE_M and cosine < -0.5:
@@ -116,18 +139,19 @@ def _one_way_legs(points: Floats) -> list[Floats]:
 
 
 def _smoothed(run: Floats) -> Floats:
-    along_m = lengths_m(*run)
+    along_m = lengths_m(*run[:2])
     even_m = np.linspace(0, along_m[-1], round(along_m[-1] / _VERTEX_SPACING_M) + 1)
     even = np.array([np.interp(even_m, along_m, row) for row in run])
+    line, origin = even[:2] - even[:2, :1], even[:2, :1]
     if len(even_m) < _NARROW_WINDOW:
-        return even
-    origin = even[:, :1]
+        return even[:2]
+    longest_odd = (len(even_m) - 1) | 1
     wide, narrow = (
-        origin + savgol_filter(even - origin, min(window, len(even_m) - 1 | 1), 2)
-        for window in (_WIDE_WINDOW, _NARROW_WINDOW)
+        origin + savgol_filter(line, min(window, longest_odd), 2) for window in (_WIDE_WINDOW, _NARROW_WINDOW)
     )
-    is_cut = np.hypot(*offsets_m(*wide, *narrow)) > _LARGEST_CUT_M
-    share = np.convolve(is_cut, np.hanning(_WIDE_WINDOW))[_WIDE_WINDOW // 2 :][: len(even_m)].clip(0, 1)
+    is_slow = median_filter(np.gradient(even[2]), _NARROW_WINDOW) > _VERTEX_SPACING_M / _FASTEST_CORNER_MPS
+    is_corner = is_slow & (np.hypot(*offsets_m(*wide, *narrow)) > _LARGEST_CUT_M)
+    share = np.convolve(is_corner, np.hanning(_WIDE_WINDOW))[_WIDE_WINDOW // 2 :][: len(even_m)].clip(0, 1)
     return np.asarray(wide + share * (narrow - wide))
 
 

@@ -6,6 +6,7 @@ steps on which the other nearly won.
 
 import math
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from permway.position import gnss, gyro
@@ -26,6 +27,9 @@ _SIDESTEP_COST = 9.0
 _SIDESTEP_REACH_M = 20.0
 _SAME_PLACE_M = 30.0
 _GYRO_SEARCH_EVERY_M = 400.0
+
+
+_score = attrgetter("score")
 
 
 class Account(NamedTuple):
@@ -71,23 +75,27 @@ def advance(tracking: Tracking, step: Step, follower: Follower) -> Tracking:
         lost = restarted(
             best.last, None, best.last.belief._replace(kk=SCALE_ERROR_BETWEEN_RUNS**2), step.start_m
         )
-        lost.turned_m = lost.turned_m if step.sign else step.start_m
-        best = best._replace(last=lost, disputed=tracking.disputed())
+        best = _perhaps_turned(best._replace(last=lost, disputed=tracking.disputed()), step)
         accounts, lost_m = [best], step.start_m
     starts = [start for account in accounts for start in _settings_off(account, step)]
     if best.last.path:
         off_the_map = restarted(best.last, None, best.last.belief, step.start_m)
         disputed = best.disputed | _parting(best.last, tracking.steps)
-        starts.append(Account(best.score - _ON_OR_OFF_THE_MAP_COST, off_the_map, best.nodes, disputed))
+        leaving = Account(best.score - _ON_OR_OFF_THE_MAP_COST, off_the_map, best.nodes, disputed)
+        left = max([leaving, *(start for start in starts if not start.last.path)], key=_score)
+        starts = [*(start for start in starts if start.last.path), left]
     followed = _followed(starts, step, follower)
     steps = (*tracking.steps, step)
-    leader = max(followed, key=lambda account: account.score).last
+    leader = max(followed, key=_score).last
     if lost_m is not None:
         found = _found(best, steps, lost_m, follower)
         followed += found
         lost_m = None if found or len(step.fixes) > 1 else lost_m
     elif leader.path is None or leader.contradicted:
-        entering = best._replace(score=best.score - _ON_OR_OFF_THE_MAP_COST * (2 if best.last.path else 1))
+        entering = best._replace(score=best.score - _ON_OR_OFF_THE_MAP_COST)
+        if best.last.path:
+            # Found again after a wrong account, which may have missed a reversal.
+            entering = _perhaps_turned(best._replace(score=best.score - 2 * _ON_OR_OFF_THE_MAP_COST), step)
         followed += [
             account._replace(disputed=account.disputed | _parting(account.last, steps))
             for account in _followed(_at_fixes(entering, step, step.start_m, follower), step, follower)
@@ -105,6 +113,11 @@ def _followed(accounts: list[Account], step: Step, follower: Follower) -> list[A
     ]
 
 
+def _perhaps_turned(account: Account, step: Step) -> Account:
+    """Only a signed speed still says which end of the vehicle leads."""
+    return account if step.sign else account._replace(last=replace(account.last, turned_m=step.start_m))
+
+
 def _parting(node: Node, steps: tuple[Step, ...]) -> set[float]:
     """The last step, if the train may have been beside the track in it, on one that the map lacks."""
     low_m, high_m = node.path.bounds_m() if node.path else (0.0, 0.0)
@@ -119,6 +132,8 @@ def _settings_off(account: Account, step: Step) -> list[Account]:
     if not (step.after_stop or changed_sign) or not (spot := last.spot()):
         return [account]
     back = account._replace(last=reversed_at(last, spot, step))
+    if step.after_shunt:
+        account = _perhaps_turned(account, step)
     likely, unlikely = (back, account) if changed_sign else (account, back)
     return [likely, unlikely._replace(score=account.score - _REVERSING_COST)]
 
@@ -128,8 +143,7 @@ def _found(lost: Account, steps: tuple[Step, ...], lost_m: float, follower: Foll
     step = steps[-1]
     first = next(index for index, earlier in enumerate(steps) if earlier.start_m >= lost_m)
     start_m = steps[first].start_m
-    last = replace(lost.last, turned_m=lost.nodes[first].turned_m) if lost.nodes[first:] else lost.last
-    origin = lost._replace(last=last, nodes=lost.nodes[:first])
+    origin = lost._replace(nodes=lost.nodes[:first])
     accounts = _at_fixes(origin, step, start_m, follower) or _by_gyro(origin, step, start_m, follower)
     for count in range(first + 1, len(steps) + 1):
         if count > first + 1:
@@ -217,7 +231,7 @@ def _sidesteps(
 
 def _likeliest(accounts: list[Account], steps: tuple[Step, ...]) -> list[Account]:
     kept: list[Account] = []
-    for account in sorted(accounts, key=lambda account: -account.score):
+    for account in sorted(accounts, key=_score, reverse=True):
         if kept and account.score < kept[0].score - _HOPELESS:
             break
         twin = next((index for index, other in enumerate(kept) if _met(other.last, account.last)), None)

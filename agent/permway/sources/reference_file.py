@@ -1,4 +1,4 @@
-"""The file in which a fleet shares reference profiles, with the pins that tie their chainage to the ground."""
+"""The file in which a fleet shares references, with the pins that tie their chainage to the ground."""
 
 import gzip
 import zlib
@@ -72,8 +72,8 @@ def imported(references: ReferenceSet, memory: Memory, replace: bool) -> Changes
         theirs, ours = datum.decode_pins(record), datum.stored_pins(memory, name)
         if len(ours) and not datum.agree(ours, theirs):
             raise InputError(
-                f"track '{name}' has another chainage here than in the stored history, because the two were made "
-                "with different routes; import into a new state folder"
+                f"track '{name}' has another chainage here than in the stored history, because the two "
+                "were made with different routes; import into a new state folder"
             )
         changes["learnt", datum.KEY_PREFIX + name] = datum.encode_pins(datum.merged_pins(ours, theirs))
     for key, record in references.tiles.items():
