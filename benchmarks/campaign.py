@@ -25,7 +25,7 @@ from permway_sim.sensors import STANDARD_CHANNELS, Gnss, Odometer, Sensors, Slip
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-from simulated import measure
+from simulated import route_of, run
 
 JOURNEY_M = 25_000
 LIMIT_MM = 8.0
@@ -114,7 +114,7 @@ def true_value(track, finding, at_m):
 
 def judge(seed):
     log, dips, applied = make_journey(seed)
-    outcome, track = measure(log, SETTINGS, mapped=True), log.line
+    outcome, track = run(log, SETTINGS, route_of(log.line)), log.line
     counts, notes = Counter(km=JOURNEY_M // 1000, faults=len(applied)), []
     raised = [alert.finding for alert in outcome.alerts if alert.event == "raised"]
     for finding in raised:
@@ -139,7 +139,7 @@ def judge(seed):
         if is_false:
             counts["false track alerts"] += 1
             notes.append(
-                f"false {finding.kind} {finding.value or 0:.1f} at {at_m:.0f} m, {finding.time_s - log.start_s:.0f} s, true {true}"
+                f"false {finding.kind} at {finding.time_s - log.start_s:.0f} s: {finding.value}, {true}"
             )
     places_m = np.array(
         [f.place.chainage_m for f in raised if f.kind in ("level_d1_peak", "track_shock")] + [np.inf]
@@ -154,7 +154,7 @@ def judge(seed):
                 at_s = log.elapsed_at(dip.chainage_m)
                 speed_kmh = 3.6 * log.speed_at(log.start_s + at_s)
                 notes.append(
-                    f"{outcome_name} {dip.peak_mm:.0f} mm ({dip.rail}) at {at_s:.0f} s, {speed_kmh:.0f} km/h, by {off_m:.0f} m"
+                    f"{outcome_name} {dip.peak_mm:.0f} mm ({dip.rail}) at {at_s:.0f} s, {speed_kmh:.0f} km/h"
                 )
     spells = [f"{name} {channel} {start_s:.0f}-{end_s:.0f} s" for name, channel, start_s, end_s in applied]
     return counts, [f"seed {seed}: {note}; {spells}" for note in notes[:3]]

@@ -1,4 +1,4 @@
-"""Runs a simulated log through the pipeline, with the tests' own helper."""
+"""The tests' helpers for running a simulated log through the pipeline."""
 
 import sys
 from pathlib import Path
@@ -7,8 +7,4 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.running import level_errors_mm, measured_share, p95, route_of, run
 
-__all__ = ["level_errors_mm", "measure", "measured_share", "p95"]
-
-
-def measure(log, settings=None, mapped=False):
-    return run(log, settings, route_of(log.line) if mapped else None)
+__all__ = ["level_errors_mm", "measured_share", "p95", "route_of", "run"]

@@ -97,5 +97,12 @@ class RowMapper:
             columns = _interpolate(
                 cells, np.interp(rows, knot_rows, leg.distance_m) / CELL_M - self._first_cell
             )
+            # The bands were cut on odometer distance, so an error of scale moves their edges.
+            knot = np.clip(np.searchsorted(knot_rows, rows + _ROUNDING_CELLS), 1, len(knot_rows) - 1)
+            off_scale = np.abs(np.diff(leg.distance_m) / (np.diff(knot_rows) * CELL_M) - 1)[knot - 1]
+            columns["gain_error"] = np.hypot(columns["gain_error"], 0.7 * off_scale)
+            columns["d1_error_mm"] = np.hypot(
+                columns["d1_error_mm"], off_scale * np.hypot(columns["d1_mm"], 0.5)
+            )
         error_m = np.interp(rows, knot_rows, leg.error_m)
         return columns | {"chainage_m": rows * leg.direction * CELL_M, "position_error_m": error_m}

@@ -17,8 +17,8 @@ from permway.samples import KMH_PER_MPS, Floats, Ints
 
 _LEAST_COVERAGE = 0.9
 _EDGE_ROWS = 24
-# D1 noise lies in its longest waves, so 100 m holds only about eight independent samples of it.
-_NOISE_SHARE = 0.35
+# D1 noise lies in its longest waves, so 100 m holds only a dozen or so independent samples of it.
+_NOISE_SHARE = 0.25
 _SD_PER_MISSING_SHARE = 0.3
 
 

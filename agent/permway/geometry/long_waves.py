@@ -39,7 +39,7 @@ class LongWaves:
             2 * _LOCAL_REACH :
         ]
         # Behind a suspension, the shape of a wave is less certain than the deviation of many.
-        shape_error = np.where(view["source"] == 0, 0.4, 3.5) * view["gain_error"]
+        shape_error = np.where(view["source"] == 0, 0.4, 4.3) * view["gain_error"]
         error_mm = np.sqrt(
             variance + _RESIDUAL_MM**2 + shape_error**2 * np.abs(local_square) / (2 * _LOCAL_REACH + 1)
         )

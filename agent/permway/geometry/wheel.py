@@ -1,6 +1,6 @@
 """Finds an out-of-round wheel's wave and takes it out of the track's.
 
-The wave repeats with each turn, so it is a sharp line in the spectrum of the last 256 m, where the track
+The wave repeats with each turn, so it is a sharp line in the spectrum of the last 512 m, where the track
 has none. The line is carried forward over the next 40 m, which adds no delay.
 """
 
@@ -17,7 +17,8 @@ from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats
 
 _BLOCK = 16  # cells that are summed before the FFT
-_HISTORY_BLOCKS = 64
+_HISTORY_BLOCKS = 128
+_RECENT_BLOCKS = 32
 _TILE_BLOCKS = 10
 _TILE = _BLOCK * _TILE_BLOCKS
 _LINES = 2 * _HISTORY_BLOCKS
@@ -26,6 +27,7 @@ _FEWEST_CELLS = 150
 _STANDS_OUT = 4.0  # times the median of the spectrum
 _SMALLEST_MM = 0.04
 _LARGEST_MM = 1.5  # a larger wave is left in, since it may be the track's
+_LEFT_OVER_VARIANCE = 1.2e-11  # of a step: about 0.02 mm of the wave stays in D1
 _ALERT_TILES = 20
 _FAULT = {"wheel_out_of_round": "the wheel is out of round; its wave has been removed from the level"}
 
@@ -49,7 +51,7 @@ class WheelWave:
         self._next_tile = 0
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
-        """Corrects `step` in place."""
+        """Corrects `step` and `variance` in place."""
         usable = (cells["status"][self._rows] == 0) & ~cells["suspect"][self._rows]
         view = self._window.push(
             {"step": (cells["step"][self._rows] * usable).astype(np.float32), "usable": usable}
@@ -61,16 +63,17 @@ class WheelWave:
         lead = view.first - tiles[0] * _TILE
         start = view.ready.start - lead - _HISTORY_BLOCKS * _BLOCK
         history = slice(start, start + (_HISTORY_BLOCKS + (len(tiles) - 1) * _TILE_BLOCKS) * _BLOCK)
-        usable_cells = self._by_tile(view.padded["usable"][:, history], np.ones(_BLOCK, np.float32)).sum(
-            axis=-1
-        )
-        turns_per_cell, wave, amplitude_mm = self._fit(view.padded["step"][:, history], usable_cells)
+        usable_by_block = self._by_tile(view.padded["usable"][:, history], np.ones(_BLOCK, np.float32))
+        turns_per_cell, wave, amplitude_mm = self._fit(view.padded["step"][:, history], usable_by_block)
+        usable_cells = usable_by_block.sum(axis=-1)
         for index in np.flatnonzero(amplitude_mm.any(axis=1)):
             angle = 2 * np.pi * turns_per_cell[index, :, None] * np.arange(_TILE) + np.angle(
                 wave[index, :, None]
             )
             ripple = np.abs(wave[index, :, None]) * np.cos(angle.astype(np.float32))
             cells["step"][self._rows[index]] -= ripple.ravel()[lead : lead + count] * usable[index]
+            removed = np.repeat(amplitude_mm[index] > 0, _TILE)[lead : lead + count]
+            cells["variance"][self._rows[index]] += _LEFT_OVER_VARIANCE * removed
         new = tiles >= self._next_tile
         self._next_tile = tiles[-1] + 1
         time_s = cells["time_s"][tiles[new] * _TILE - view.first]
@@ -86,8 +89,9 @@ class WheelWave:
         sums = values.reshape(len(values), -1, _BLOCK) @ weights
         return sliding_window_view(sums, _HISTORY_BLOCKS, axis=1)[:, ::_TILE_BLOCKS]
 
-    def _fit(self, steps: Floats, usable_cells: Floats) -> tuple[Floats, Floats, Floats]:
+    def _fit(self, steps: Floats, usable_by_block: Floats) -> tuple[Floats, Floats, Floats]:
         """Each tile's frequency, complex wave at its first cell, and amplitude; the last two zero if none."""
+        usable_cells = usable_by_block.sum(axis=-1)
         within = np.arange(_BLOCK) - (_BLOCK - 1) / 2
         centres = (np.arange(_HISTORY_BLOCKS) - _HISTORY_BLOCKS + 0.5) * _BLOCK - 0.5
         turn = -2j * np.pi * self._turns_per_cell
@@ -103,14 +107,20 @@ class WheelWave:
         left, top, right = np.moveaxis(
             np.take_along_axis(spectra, (best[..., None] + [-1, 0, 1]) % _LINES, -1), -1, 0
         )
-        found = (top > _STANDS_OUT * np.sort(spectra[..., ::2])[..., _LINES // 4]) & (
-            usable_cells >= _FEWEST_CELLS
-        )
+        floor = np.sort(spectra[..., ::2])[..., _LINES // 4]
+        found = (top > _STANDS_OUT * floor) & (usable_cells >= _FEWEST_CELLS)
         between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-12), -0.5, 0.5)
         offset = self._offsets[best] + between / (_LINES * _BLOCK)
         wave = np.zeros(found.shape, complex)
-        wave[found] = (blocks[found] * np.exp(-2j * np.pi * offset[found, None] * centres)).sum(axis=-1)
-        wave *= 2 / (np.maximum(usable_cells, 1) * np.sinc(offset * _BLOCK))
+        turned = blocks[found] * np.exp(-2j * np.pi * offset[found, None] * centres)
+        cells, recent_cells = (
+            usable_cells[found],
+            usable_by_block[found][:, -_RECENT_BLOCKS:].sum(axis=-1) + 1e-3,
+        )
+        steady, recent = turned.sum(axis=-1) / cells, turned[:, -_RECENT_BLOCKS:].sum(axis=-1) / recent_cells
+        # The phase wanders when the distance comes from GNSS, or from a wheel that creeps.
+        wandered = np.abs(recent - steady) > 2.5 * floor[found] / np.sqrt(cells * recent_cells)
+        wave[found] = 2 * np.where(wandered, recent, steady) / np.sinc(offset[found] * _BLOCK)
         turns_per_cell = self._turns_per_cell + offset
         amplitude_mm = np.abs(wave) * 1e3 * CELL_M / (2 * np.sin(np.pi * turns_per_cell)) ** 2
         found &= (amplitude_mm > _SMALLEST_MM) & (amplitude_mm < _LARGEST_MM)

@@ -65,7 +65,7 @@ class SensorMonitor:
         if view is None:
             return None, []
         jolts_mps2 = self._rules.jolts(view.padded)
-        faults = self._rules.faults(view.padded, any_row(jolts_mps2))
+        faults = self._rules.faults(view.padded, any_row(jolts_mps2 > 0))
         verdicts = {
             "missing": widen(faults["sensor_gap"], 1, 1),
             "refused": widen(np.logical_or.reduce(list(faults.values())), 1, 1),
