@@ -60,9 +60,7 @@ def scale(segments):
 
 
 def accuracy():
-    print(
-        "| Line | auto, mm | linear, mm | Ratio | Worst line | Truth within bounds |\n|---|---|---|---|---|---|"
-    )
+    print("| Line | auto, mm | linear, mm | Ratio | Worst line | In bounds |\n|---|---|---|---|---|---|")
     for name, spec in LINES.items():
         squares, held = [], []
         for seed in SEEDS:

@@ -43,7 +43,7 @@ def past_forecasts(histories: Histories, fitters: Mapping[str, Fitter], ahead_s:
     time_s = histories.time_s
     gaps_s = np.diff(time_s)[np.diff(histories.segment) == 0]
     usual_gap_s = float(np.median(gaps_s)) if gaps_s.size else 0.0
-    horizon_s = max(min(ahead_s, np.ptp(time_s) / (ORIGINS + 2)), 1.5 * usual_gap_s)
+    horizon_s = max(min(ahead_s, float(np.ptp(time_s)) / (ORIGINS + 2)), 1.5 * usual_gap_s)
     names = ["origin_s", "days_ahead", "measured_mm", *fitters]
     trials: list[Floats] = [np.empty((0, len(names)))]
     for origin_s in time_s.max() - horizon_s * np.arange(1, ORIGINS + 1):

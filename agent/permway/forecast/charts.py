@@ -83,7 +83,7 @@ def heat_map(histories: Histories, curves: dict[str, Floats], track: str) -> Fig
 
 def history_chart(histories: Histories, curves: dict[str, Floats], rows: list[int]) -> Figure:
     """One chart, with a menu of these segments."""
-    buttons = []
+    buttons: list[Figure] = []
     for row in rows:
         place, passes = histories.segments.iloc[row], histories.passes_of(row)
         measured, ahead = (

@@ -58,7 +58,7 @@ class Histories:
 
     def lead_years(self, time_s: float) -> Floats:
         """How far a date lies beyond each segment's latest pass."""
-        return np.maximum(time_s - self.time_s[self.last], 0.0) / SECONDS_PER_YEAR
+        return np.clip((time_s - self.time_s[self.last]) / SECONDS_PER_YEAR, 0.0, None)
 
     def keep(self, passes: Bools) -> "Histories":
         """Only these passes. Segments left with none are dropped."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from permway.condition.history import stored_passes
+from permway.condition.history import stored_limits, stored_passes
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.recording_car.rows import epoch_s, refuse_rows
@@ -18,7 +18,7 @@ from permway.tables import read_table
 
 # No track is this rough: such a value is a code for "missing", or is not in millimetres.
 LARGEST_SD_MM = 50.0
-_OPTIONAL_TEXTS = ("source", "status", "placement", "estimate")
+_OPTIONAL_TEXTS = ("source", "status", "placement", "estimate", "dated")
 _OPTIONAL_NUMBERS = ("end_m", "sd_error_mm", "sd_limit_mm")
 
 
@@ -72,6 +72,7 @@ def _read_table(
     reasons = {
         "rows not measured": rows["sd_mm"].isna() | says("status", "not measured"),
         "rows without a route": (rows["track"] == UNMAPPED_TRACK) | says("placement", "unmapped"),
+        "rows without a date": says("dated", "false"),
         "rows whose track is ambiguous": says("placement", "ambiguous"),
         "rows marked as estimates (see --include-estimates)": not estimates
         and says("estimate", "true", "1", "yes"),
@@ -95,13 +96,22 @@ def _read_table(
 
 def _read_state(folder: Path) -> pd.DataFrame:
     with Store(folder, read_only=True) as store:
+        limits_mm = stored_limits(store)
         rows = [
-            (track, start_m, each.time_s, each.sd_mm, each.sd_error_mm, each.source)
+            (
+                track,
+                start_m,
+                each.time_s,
+                each.sd_mm,
+                each.sd_error_mm,
+                each.source,
+                limits_mm[track, start_m],
+            )
             for track, start_m, passes in stored_passes(store)
             for each in passes
         ]
-    columns = ["track", "start_m", "time_s", "sd_mm", "sd_error_mm", "source"]
-    return pd.DataFrame(rows, columns=columns)
+    columns = ["track", "start_m", "time_s", "sd_mm", "sd_error_mm", "source", "sd_limit_mm"]
+    return pd.DataFrame(rows, columns=columns).astype({"sd_limit_mm": float})
 
 
 def read_tamping(path: Path, options: TextOptions | None = None) -> pd.DataFrame:

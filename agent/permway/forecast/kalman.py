@@ -82,4 +82,4 @@ def _process_noise(steps: Floats, step_days: float) -> Floats:
     """What that many predictions in a row add to the covariance."""
     shared = step_days * steps * (steps - 1) / 2
     level = steps + shared * step_days * (2 * steps - 1) / 3
-    return PAPER_PROCESS_VARIANCE * np.array([[level, shared], [shared, steps]])
+    return np.asarray(PAPER_PROCESS_VARIANCE * np.array([[level, shared], [shared, steps]]))

@@ -26,7 +26,7 @@ class Variogram:
 
     def __call__(self, lag: Floats) -> Floats:
         share = np.minimum(np.abs(lag) / self.range, 1.0)
-        return self.nugget + self.partial_sill * (1.5 * share - 0.5 * share**3)
+        return np.asarray(self.nugget + self.partial_sill * (1.5 * share - 0.5 * share**3))
 
 
 def fit_variogram(positions: Floats, values: Floats) -> Variogram:

@@ -30,7 +30,7 @@ def fit_linear(histories: Histories) -> Linear:
     segment, counts = histories.segment, histories.counts
 
     def total(values: Floats) -> Floats:
-        return np.bincount(segment, values)
+        return np.add.reduceat(values, histories.first)
 
     centre_years, centre_mm = total(histories.years) / counts, total(histories.sd_mm) / counts
     x, y = histories.years - centre_years[segment], histories.sd_mm - centre_mm[segment]

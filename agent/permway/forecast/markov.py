@@ -41,14 +41,13 @@ class Markov:
         better = np.cumsum(chances, axis=2) - chances
 
         def quantile(share: float) -> Floats:
-            filled: Floats = np.clip((share - better) / np.maximum(chances, 1e-300), 0, 1) @ widths
+            filled: Floats = np.clip((share - better) / np.maximum(chances, 1e-30), 0, 1) @ widths
             return filled
 
         share_over = np.clip((self.edges_mm[1:] - limit_mm[:, None]) / widths, 0, 1)
         return Outlook(
             sd_mm=(floors + widths / 2)[chances.argmax(axis=2)],
-            low_mm=quantile(0.025),
-            high_mm=quantile(0.975),
+            quantile_mm=quantile,
             p_over=(chances * share_over[:, None]).sum(axis=2),
         )
 
@@ -77,8 +76,7 @@ def fit_markov(
 
     def note(start: int) -> str:
         for stuck in np.flatnonzero(leaves[start:] == 0) + start:
-            cause = "left" if np.any(state == stuck) else "visited"
-            return f"state {stuck + 1} was never {cause}, so the chain stops there"
+            return f"state {stuck + 1} was never left, so the chain stops there"
         return ""
 
     notes = [note(start) for start in range(len(widths) + 1)]

@@ -1,32 +1,43 @@
 """What every fitted model answers, and the limit dates that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy import special
 
-from permway.samples import Floats
+from permway.samples import Floats, Ints
 
+TAIL = 0.025
 HORIZON_YEARS = 20.0
 # Close together at first, where the planner acts.
-SEARCH_YEARS = HORIZON_YEARS * np.linspace(0, 1, 33) ** 2.5
+SEARCH_YEARS = HORIZON_YEARS * np.linspace(0, 1, 12) ** 2.5
+HALVINGS = 7
 # Where a drawn forecast has its points, as shares of the way to its date.
 CURVE_SHARES = np.linspace(0, 1, 13)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Outlook:
-    """The true standard deviation with its 95 % bounds, and the chance that it is over the limit.
+    """The true standard deviation, the chance that it is over the limit, and its 95 % bounds.
 
-    Arrays are segments by leads. NaN always comes with a reason in the model's `notes`.
+    Arrays are segments by leads. NaN always comes with a reason in the model's `notes`. Quantiles can
+    be costly, so they are worked out only when asked for.
     """
 
     sd_mm: Floats
-    low_mm: Floats
-    high_mm: Floats
     p_over: Floats
+    quantile_mm: Callable[[float], Floats]
+
+    @cached_property
+    def low_mm(self) -> Floats:
+        return np.clip(self.quantile_mm(TAIL), 0.0, self.sd_mm)
+
+    @cached_property
+    def high_mm(self) -> Floats:
+        return np.maximum(self.quantile_mm(1 - TAIL), self.sd_mm)
 
 
 class Fitted(Protocol):
@@ -41,26 +52,58 @@ class Fitted(Protocol):
 def bell_outlook(mean_mm: Floats, error_mm: Floats, limit_mm: Floats, dof: Floats | None = None) -> Outlook:
     """From a normal distribution, or Student's where each segment's degrees of freedom are given."""
     excess = (mean_mm - limit_mm[:, None]) / np.maximum(error_mm, 1e-12)
-    if dof is None:
-        reach, p_over = special.ndtri(0.975) * error_mm, special.ndtr(excess)
-    else:
-        reach, p_over = special.stdtrit(dof[:, None], 0.975) * error_mm, special.stdtr(dof[:, None], excess)
-    mean, low, high = (np.maximum(mean_mm + side * reach if side else mean_mm, 0.0) for side in (0, -1, 1))
-    return Outlook(mean, low, high, p_over)
+
+    def quantile_mm(share: float) -> Floats:
+        spread = special.ndtri(share) if dof is None else special.stdtrit(dof[:, None], share)
+        return np.asarray(mean_mm + spread * error_mm)
+
+    p_over = special.ndtr(excess) if dof is None else special.stdtr(dof[:, None], excess)
+    return Outlook(np.maximum(mean_mm, 0.0), p_over, quantile_mm)
+
+
+def mixture_outlook(
+    segment: Ints, weight: Floats, mean_mm: Floats, error_mm: Floats, limit_mm: Floats
+) -> Outlook:
+    """From weighted normal distributions, a row each, sorted by `segment`."""
+    starts = np.flatnonzero(np.diff(segment, prepend=-1))
+    shares = (weight / np.bincount(segment, weight)[segment])[:, None]
+
+    def below(value_mm: Floats) -> Floats:
+        return np.add.reduceat(shares * special.ndtr((value_mm[segment] - mean_mm) / error_mm), starts)
+
+    def quantile_mm(share: float) -> Floats:
+        each_mm = mean_mm + special.ndtri(share) * error_mm
+        bracket = np.minimum.reduceat(each_mm, starts), np.maximum.reduceat(each_mm, starts)
+        return _bisect(lambda value_mm: below(value_mm) - share, *bracket)
+
+    expected_mm = np.maximum(np.add.reduceat(shares * mean_mm, starts), 0.0)
+    return Outlook(expected_mm, np.clip(1 - below(limit_mm[:, None]), 0, 1), quantile_mm)
 
 
 def limit_leads(model: Fitted, limit_mm: Floats) -> tuple[Floats, Floats, Floats]:
     """Years until the forecast, its upper and its lower bound reach the limit; NaN beyond the horizon."""
-    outlook = model.predict(np.broadcast_to(SEARCH_YEARS, (len(limit_mm), len(SEARCH_YEARS))), limit_mm)
-    rows = np.arange(len(limit_mm))
 
-    def crossing(curve_mm: Floats) -> Floats:
-        over = curve_mm >= limit_mm[:, None]
-        after = over.argmax(axis=1)
-        before = np.maximum(after - 1, 0)
-        rise = np.maximum(curve_mm[rows, after] - curve_mm[rows, before], 1e-12)
-        share = (limit_mm - curve_mm[rows, before]) / rise
-        lead = SEARCH_YEARS[before] + share * (SEARCH_YEARS[after] - SEARCH_YEARS[before])
-        return np.where(over.any(axis=1), lead, np.nan)
+    def excesses(lead_years: Floats) -> Floats:
+        outlook = model.predict(lead_years, limit_mm)
+        return np.stack(
+            [outlook.sd_mm - limit_mm[:, None], outlook.p_over - TAIL, outlook.p_over - (1 - TAIL)]
+        )
 
-    return crossing(outlook.sd_mm), crossing(outlook.high_mm), crossing(outlook.low_mm)
+    reached = excesses(np.tile(SEARCH_YEARS, (len(limit_mm), 1))) >= 0
+    after = reached.argmax(axis=2).T
+    bracket = SEARCH_YEARS[np.maximum(after - 1, 0)], SEARCH_YEARS[after]
+    leads = _bisect(lambda lead_years: np.einsum("knk->nk", excesses(lead_years)), *bracket)
+    due, earliest, latest = np.where(reached.any(axis=2), leads.T, np.nan)
+    return due, np.minimum(earliest, np.nan_to_num(due, nan=np.inf)), np.maximum(latest, due)
+
+
+def _bisect(excess: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+    """Where a rising function passes zero, for many brackets at once. The last step is by interpolation."""
+    at_low, at_high = excess(low), excess(high)
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        at_middle = excess(middle)
+        over = at_middle >= 0
+        low, at_low = np.where(over, (low, at_low), (middle, at_middle))
+        high, at_high = np.where(over, (middle, at_middle), (high, at_high))
+    return np.asarray(low + (high - low) * np.clip(-at_low / np.maximum(at_high - at_low, 1e-30), 0, 1))

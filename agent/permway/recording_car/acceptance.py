@@ -95,7 +95,7 @@ def _report(
     )
     page.table(_HEADINGS.values(), figures[list(_HEADINGS)].itertuples(index=False))
 
-    profiles, gains, offsets, scatter = [], [], [], []
+    profiles, gains, offsets, scatter = (list[dict[str, Any]]() for _ in range(4))
     # A browser cannot draw a long run whole, so the start of the shared stretch is shown.
     for number, each in list(compared.items())[:MOST_CHARTED_PASSES]:
         name, channel = f"Pass {number}", list(each.channels)[-1]

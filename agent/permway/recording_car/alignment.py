@@ -9,29 +9,31 @@ from scipy import ndimage, signal
 from permway.errors import InputError
 from permway.measurement import CELL_M
 from permway.recording_car.runs import Run
-from permway.samples import Floats, Ints
+from permway.samples import Bools, Floats, Ints
 
 Basis = Literal["auto", "curvature", "level"]
 
 DEFAULT_SEARCH_M = 100.0
 STEP_CELLS = 400
-# What a metre of change in the offset between neighbouring windows costs, in correlation.
-DRIFT_COST_PER_M = 0.03
-CURVATURE_SMOOTHING_M = 4.0
+CURVATURE_SMOOTHING_M = 8.0
 
 
 @dataclass(frozen=True, slots=True)
 class _Method:
-    """`least_share` of the windows must reach `least_correlation`. Later rounds search `refine_m`."""
+    """`least_share` of the windows must reach `least_correlation`. Later rounds search `refine_m`.
+
+    `drift_cost` is the correlation that a metre of change in the offset between two windows must earn.
+    """
 
     window_cells: int
     least_correlation: float
     least_share: float
     refine_m: float
+    drift_cost: float
 
 
 # Curvature says nothing along a straight, so a single window with a transition may have to do.
-_METHODS = {"level": _Method(800, 0.6, 0.25, 3.0), "curvature": _Method(2400, 0.8, 0.0, 10.0)}
+_METHODS = {"level": _Method(800, 0.6, 0.25, 3.0, 0.03), "curvature": _Method(2400, 0.8, 0.0, 10.0, 0.0005)}
 
 
 class NoMatchError(InputError):
@@ -85,7 +87,7 @@ def _match(run: Run, base: Run, basis: str, search_m: float, start: Alignment | 
     centres_m, scores = _scores(start.run if start else run, base, basis, reach)
     if not len(scores):
         return None
-    path, windows = _best_path(scores), np.arange(len(scores))
+    path, windows = _best_path(scores, method.drift_cost), np.arange(len(scores))
     left, peak, right = (scores[windows, np.clip(path + side, 0, 2 * reach)] for side in (-1, 0, 1))
     good = (peak >= method.least_correlation) & (path > 0) & (path < 2 * reach)
     if good.sum() < max(method.least_share * len(good), 1):
@@ -115,12 +117,13 @@ def _scores(run: Run, base: Run, basis: str, reach: int) -> tuple[Floats, Floats
     )
     width = min(_METHODS[basis].window_cells, count)
     centres_m, scores = [], []
+    telling = _transitions(fixed[0]) if basis == "curvature" else np.ones(count, bool)
     for first in np.linspace(0, count - width, int(np.ceil((count - width) / STEP_CELLS)) + 1).astype(int):
         own, other = fixed[:, first : first + width], sliding[:, first : first + width + 2 * reach]
         has_own, has_other = np.isfinite(own), np.isfinite(other)
         own, other = np.nan_to_num(own), np.nan_to_num(other)
         shared = _slide(has_other.astype(float), has_own.astype(float)) >= max(width, STEP_CELLS) / 2
-        if shared.any():
+        if shared.any() and telling[first + width // 6 : first + width - width // 6].any():
             energies = np.stack(
                 [_slide(other**2, has_own.astype(float)), _slide(has_other.astype(float), own**2)]
             )
@@ -140,16 +143,25 @@ def _feature(values: Floats, basis: str) -> Floats:
     """Steady curvature matches at any offset. Its changes do not."""
     if basis == "level":
         return values
-    return np.gradient(ndimage.gaussian_filter1d(values, CURVATURE_SMOOTHING_M / CELL_M, mode="nearest"))
+    return np.asarray(
+        ndimage.gaussian_filter1d(values, CURVATURE_SMOOTHING_M / CELL_M, order=1, mode="nearest")
+    )
+
+
+def _transitions(change: Floats) -> Bools:
+    """Where curvature really changes. Elsewhere its noise could match by chance."""
+    size = np.abs(change[np.isfinite(change)])
+    least = max(20 * np.quantile(size, 0.25), 0.1 * size.max()) if size.size else 0.0
+    return np.abs(change) > least
 
 
 def _slide(longer: Floats, shorter: Floats) -> Floats:
     return np.asarray(signal.fftconvolve(longer, shorter[:, ::-1], "valid", axes=1).sum(axis=0))
 
 
-def _best_path(scores: Floats) -> Ints:
+def _best_path(scores: Floats, drift_cost: float) -> Ints:
     """The lag of each window that gives the most correlation in all, less the cost of drifting."""
-    cost = DRIFT_COST_PER_M * CELL_M * np.arange(scores.shape[1])
+    cost = drift_cost * CELL_M * np.arange(scores.shape[1])
     totals = scores.copy()
     for window in range(1, len(scores)):
         from_below = np.maximum.accumulate(totals[window - 1] + cost) - cost

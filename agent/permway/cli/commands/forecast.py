@@ -2,19 +2,15 @@
 
 import math
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
-
-class Over(StrEnum):
-    TIME = "time"
-    TONNAGE = "tonnage"
+Over = Literal["time", "tonnage"]
 
 
 def register(app: typer.Typer) -> None:
@@ -48,7 +44,7 @@ def forecast(
     limit_mm: Annotated[float | None, _number("One limit for all segments.")] = None,
     line_speed_kmh: Annotated[float | None, _number("Sets the limit where the table has none.")] = None,
     config: Annotated[Path | None, typer.Option(help="Take limits and line speed from this file.")] = None,
-    over: Annotated[Over, typer.Option(help="Tonnage needs the accumulated column tonnage_mgt.")] = Over.TIME,
+    over: Annotated[Over, typer.Option(help="Tonnage needs the accumulated column tonnage_mgt.")] = "time",
     mgt_per_year: Annotated[float | None, _number("Traffic to come. Default: as in the last year.")] = None,
     tamping: Annotated[Path | None, typer.Option(help="Records of track, start_m, end_m, date.")] = None,
     include_estimates: Annotated[
@@ -90,7 +86,7 @@ def forecast(
         limit_mm=limit_mm,
         line_speed_kmh=line_speed_kmh or settings.line_speed_kmh,
         limits=settings.limits,
-        over_tonnage=over is Over.TONNAGE or mgt_per_year is not None,
+        over_tonnage=over == "tonnage" or mgt_per_year is not None,
         mgt_per_year=mgt_per_year,
         tamping=tamping,
         include_estimates=include_estimates,

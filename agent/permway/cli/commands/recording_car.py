@@ -1,9 +1,8 @@
 """`permway recording-car`."""
 
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,12 +13,7 @@ if TYPE_CHECKING:
     from permway.recording_car.runs import RunOptions
 
 
-class By(StrEnum):
-    AUTO = "auto"
-    CURVATURE = "curvature"
-    LEVEL = "level"
-    NONE = "none"
-
+By = Literal["auto", "curvature", "level", "none"]
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")]
 Track = Annotated[
@@ -68,7 +62,7 @@ def import_(
     pairs: Map = None,
     already_d1: AlreadyD1 = False,
     segment_m: SegmentM = 100,
-    align_by: Annotated[By, typer.Option(help="What to cross-correlate.")] = By.AUTO,
+    align_by: Annotated[By, typer.Option(help="What to cross-correlate.")] = "auto",
     search_m: SearchM = 100,
     *,
     reading: Flags,
@@ -79,7 +73,7 @@ def import_(
     from permway.recording_car.runs import read_runs
 
     runs = [run for file in files for run in read_runs(file, options)]
-    by = None if align_by is By.NONE else align_by.value
+    by = None if align_by == "none" else align_by
     typer.echo("\n".join(import_runs(runs, out, segment_m=segment_m, by=by, search_m=search_m)))
 
 

@@ -7,14 +7,17 @@ that level, and whether many segments have stepped lately, as they do in a tampi
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from permway.forecast.auto import screening
 from permway.forecast.auto.blocks import Block
 from permway.samples import Floats
 
 # The weights of the built-in beliefs against what the line shows.
-BELIEF_YEARS, BELIEF_PASSES, BELIEF_STEPS, BELIEF_JUMPS = 10.0, 100.0, 1.0, 1.0
+BELIEF_YEARS, BELIEF_PASSES, BELIEF_JUMPS = 10.0, 100.0, 1.0
 RECENT_PASSES = 4
+# Of the logarithm of how much more often than usual segments are being tamped just now.
+CAMPAIGN_SPREAD = 1.5
 # Sizes, and levels, are alike within this much of their logarithm.
 SIZE_LIKENESS, LEVEL_LIKENESS = 0.2, 0.2
 MOST_COMPARED = 500
@@ -33,6 +36,7 @@ class Tally:
     passes: int = 0
     years: float = 0.0
     recent_years: float = 0.0
+    latest_years: float = 0.0
     outliers: list[Floats] = field(default_factory=list)
     steps: list[Floats] = field(default_factory=list)
     recent_steps: list[Floats] = field(default_factory=list)
@@ -41,6 +45,7 @@ class Tally:
         self.passes += int(block.real[:-1].sum())
         self.years += float(block.gaps_years[:-1].sum())
         self.recent_years += float(block.gaps_years[-RECENT_PASSES:].sum())
+        self.latest_years += float(block.gaps_years[-1].sum())
         self.outliers.append(jumps_at(screened.outlier_mm[:-1], block.sd_mm[:-1]))
         self.steps.append(jumps_at(screened.step_mm, block.sd_mm))
         self.recent_steps.append(jumps_at(screened.step_mm[-RECENT_PASSES:], block.sd_mm[-RECENT_PASSES:]))
@@ -68,11 +73,21 @@ class Tally:
             gaps = np.maximum(gap_years[these], screening.SHORTEST_GAP_YEARS)
             as_step = step_rate * gaps * _size_density(doubted[these], steps)
             as_outlier = outlier_rate * _size_density(doubted[these], outliers)
-            for _ in range(20):
-                seen = len(recent) + chance[these].sum()
-                lately = (seen + BELIEF_STEPS) / (step_rate * self.recent_years + BELIEF_STEPS)
-                chance[these] = lately * as_step / (lately * as_step + as_outlier)
+            windows = [(0, self.latest_years), (len(recent), self.recent_years)]
+            chance[these] = _with_campaigns(as_step / as_outlier, [(n, step_rate * y) for n, y in windows])
         return chance
+
+
+def _with_campaigns(odds: Floats, windows: list[tuple[int, float]]) -> Floats:
+    """The chance of each step, when steps may lately have been many times more common than usual, or rarer.
+
+    Each window is one meaning of "lately", as the steps confirmed in it and the steps usual for it.
+    """
+    factors = np.geomspace(0.01, 1000, 41)
+    raised = odds[:, None] * factors
+    support = np.log1p(raised).sum(axis=0) - (np.log(factors) / CAMPAIGN_SPREAD) ** 2 / 2
+    fits = [support + seen * np.log(factors) - usual * (factors - 1) for seen, usual in windows]
+    return np.asarray(raised / (1 + raised) @ special.softmax(fits).sum(axis=0))
 
 
 def _size_density(doubted: Floats, seen: Floats) -> Floats:

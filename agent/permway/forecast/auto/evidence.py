@@ -31,10 +31,6 @@ class Evidence:
     state: Floats
     state_variance: Floats
 
-    @property
-    def tamped(self) -> Floats:
-        return (self.age_years < self.elapsed_years).astype(float)
-
     def take(self, which: Ints | slice) -> "Evidence":
         return Evidence(*(getattr(self, field.name)[which] for field in fields(self)))
 

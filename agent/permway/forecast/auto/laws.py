@@ -58,7 +58,7 @@ def _knee(share_ago: float, power: int) -> Shape:
 
     def shape(clock: Clock) -> Floats:
         since = share_ago * clock.span
-        return since / power * np.maximum(clock.years / since + 1, 0.0) ** power
+        return np.asarray(since / power * np.maximum(clock.years / since + 1, 0.0) ** power)
 
     return shape
 
@@ -76,8 +76,8 @@ LAWS = (
         for steepness, size in ((0.01, 1.0), (0.01, 3.0), (1.0, 2.0), (2.0, 3.0), (4.0, 4.0))
         for resets, share in ((True, 2.5), (False, 1.0))
     ),
-    *(Law(_knee(ago, 1), 1, size=2.0) for ago in (0.12, 0.22, 0.35, 0.5, 0.7)),
-    *(Law(_knee(ago, 2), 1, size=3.0) for ago in (0.25, 0.45, 0.7)),
+    *(Law(_knee(ago, 1), 1, size=2.0) for ago in (0.18, 0.27, 0.38, 0.52, 0.7)),
+    *(Law(_knee(ago, 2), 1, size=3.0) for ago in (0.35, 0.5, 0.7)),
     *(Law(_settling(years), 2, rate=0.5, size=0.7) for years in (0.03, 0.3)),
     *(Law(straight, 2, level_wander=wander) for wander in (0.25, 0.6, 1.5)),
     *(Law(straight, 1, rate=rate, rate_wander=wander) for rate, wander in ((1.0, 0.7), (2.0, 3.0))),

@@ -14,7 +14,7 @@ from permway.forecast.auto.line import Posterior, learn_prior, posterior, weight
 from permway.forecast.auto.noise import source_gains, unstated_variances
 from permway.forecast.auto.screening import USUAL_RATE_MM_PER_YEAR, Hazards, Screened, rough_rates, screen
 from permway.forecast.histories import Histories
-from permway.forecast.outlook import Outlook, bell_outlook
+from permway.forecast.outlook import Outlook, mixture_outlook
 from permway.samples import Floats, Ints
 
 # More segments than this teach the line's priors nothing new.
@@ -22,7 +22,7 @@ TEACHING_SEGMENTS = 2000
 LEAST_RATE_MM_PER_YEAR = 0.05
 SHORTEST_SPAN_YEARS = 1.0
 SHORT_HISTORY_PASSES, SHORT_HISTORY_YEARS = 4, 0.25
-NEGLIGIBLE_WEIGHT = 1e-4
+NEGLIGIBLE_WEIGHT = 1e-3
 # The bounds take the steps, the outliers and the line's priors as known, which they are not quite.
 BOUNDS_ALLOWANCE = 1.08
 
@@ -43,18 +43,16 @@ class Auto:
     notes: list[str]
 
     def predict(self, lead_years: Floats, limit_mm: Floats) -> Outlook:
-        total, first, second = np.zeros((3, len(self.weights), lead_years.shape[1]))
-        for law in range(len(LAWS)):
-            which = np.flatnonzero(self.weights[:, law] > NEGLIGIBLE_WEIGHT)
-            mean, variance = self._under(law, which, lead_years[self.evidence.rows[which]])
-            weight = self.weights[which, law, None]
-            total[which] += weight
-            first[which] += weight * mean
-            second[which] += weight * (variance + mean**2)
-        sums = np.zeros((len(lead_years), 3, lead_years.shape[1]))
-        np.add.at(sums, self.evidence.rows, np.stack([total, first, second], axis=1))
-        mean, square = sums[:, 1] / sums[:, 0], sums[:, 2] / sums[:, 0]
-        return bell_outlook(mean, BOUNDS_ALLOWANCE * np.sqrt(np.maximum(square - mean**2, 0.0)), limit_mm)
+        history, law = np.nonzero(self.weights > NEGLIGIBLE_WEIGHT)
+        order = np.argsort(self.evidence.rows[history], kind="stable")
+        history, law = history[order], law[order]
+        segment = self.evidence.rows[history]
+        mean, variance = np.empty((2, len(history), lead_years.shape[1]))
+        for each in np.unique(law).tolist():
+            these = np.flatnonzero(law == each)
+            mean[these], variance[these] = self._under(each, history[these], lead_years[segment[these]])
+        error = BOUNDS_ALLOWANCE * np.sqrt(variance)
+        return mixture_outlook(segment, self.weights[history, law], mean, error, limit_mm)
 
     def _under(self, law: int, which: Ints, lead: Floats) -> tuple[Floats, Floats]:
         """The mean and variance of these histories' forecasts, were this law the true one."""
@@ -72,7 +70,7 @@ class Auto:
         curve = shape(np.minimum(lead, reach)) + tangent * np.maximum(lead - reach, 0.0)
         state = known.state[which, law]
         carried = state[:, 0, :, None] + state[:, 1, :, None] * lead[:, None]
-        terms = np.stack([lead, curve, lead * known.tamped[which, None]], axis=1) - carried[:, :3]
+        terms = np.stack([lead, curve, lead * (age < elapsed)], axis=1) - carried[:, :3]
         mean = carried[:, 3] + (self.fitted.mean[which, law, None] @ terms)[:, 0]
         variance = (terms * (self.fitted.covariance[which, law] @ terms)).sum(axis=1)
         p_ll, p_ls, p_ss = known.state_variance[which, law].T[..., None]

@@ -52,9 +52,10 @@ def rough_rates(block: Block) -> tuple[Floats, Floats]:
     """A growth rate that ignores outliers and steps, and how far (0 to 1) the passes determine it."""
     counts = block.real.sum(axis=0)
     passes = np.arange(len(block.years))[:, None]
-    earlier = np.maximum(passes - np.maximum(counts // 6, 1), 0)
+    lag = np.maximum(counts // 6, 1)
+    earlier = np.maximum(passes - lag, 0)
     years = block.years - np.take_along_axis(block.years, earlier, axis=0)
-    usable = np.take_along_axis(block.real, earlier, axis=0) & (years > 0)
+    usable = (passes - lag >= len(passes) - counts) & (years > 0)
     rises = block.sd_mm - np.take_along_axis(block.sd_mm, earlier, axis=0)
     slopes = np.sort(np.where(usable, rises / np.maximum(years, 1e-9), np.inf), axis=0)
     pairs = usable.sum(axis=0)
@@ -90,7 +91,7 @@ def _plain_outliers(block: Block, rate: Floats) -> Floats:
 
 
 def _jump_variance(size_mm: Floats) -> Floats:
-    return (size_mm != 0) * np.maximum(size_mm**2, USUAL_JUMP_MM**2)
+    return np.where(size_mm != 0, np.maximum(size_mm**2, USUAL_JUMP_MM**2), 0.0)
 
 
 def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> tuple[Screened, Bools]:
@@ -108,8 +109,10 @@ def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> 
     log_odds[1] += np.log(2 * per_year * np.maximum(block.gaps_years, SHORTEST_GAP_YEARS))
 
     gain = np.where(present, -log_odds, log_odds)
-    gain[0, ~block.real] = gain[1, 0] = gain[1, -1] = 0.0
-    gain[1, 1:][~block.real[:-1]] = 0.0
+    gain[0, ~block.real] = 0.0
+    # A step needs two passes on either side, or it is only an outlier.
+    gain[1, :2] = gain[1, -1] = 0.0
+    gain[1, 2:][~block.real[:-2]] = 0.0
     # The first of two passes cannot be judged: the doubt belongs to the latest.
     gain[0, :-1, block.real.sum(axis=0) <= 2] = 0.0
     # Equal gains are settled in favour of the later pass.

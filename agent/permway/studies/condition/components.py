@@ -13,7 +13,7 @@ EXPLAINED_SHARE = 0.85
 
 @dataclass(frozen=True, slots=True)
 class Components:
-    """`loadings` and `weights` are indicators by components; standardised indicators times weights are scores.
+    """`loadings` and `weights` are indicators by components. Weights turn standardised values into scores.
 
     `eigenvalues` are all of them, before rotation.
     """
@@ -60,7 +60,7 @@ def principal_components(correlations: pd.DataFrame, count: int | None = None) -
         for name in correlations.index[np.sort(leaders)]
     ]
     members = [np.abs(loadings).argmax(axis=1) == at for at in range(len(kinds))]
-    if len(kinds) == 1 and correlations.index.str.startswith("alignment").nunique() > 1:
+    if len(kinds) == 1 and len({name.startswith("alignment") for name in correlations.index}) > 1:
         kinds = ["geometry"]
     names = [kind if kinds.count(kind) == 1 else f"{kind}_{at + 1}" for at, kind in enumerate(kinds)]
     return Components(

@@ -47,7 +47,7 @@ def inspections_to_come(inspections: pd.DataFrame) -> pd.Series:
 def fit_model(inspections: pd.DataFrame, options: FitOptions) -> Fit:
     """Nothing is learnt from a segment's last two inspections, not even a mean."""
     training = _training_cases(inspections, options)
-    notes = []
+    notes: list[str] = []
 
     def usable(frame: pd.DataFrame) -> pd.DataFrame:
         reasons = unusable_columns(frame)

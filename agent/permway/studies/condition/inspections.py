@@ -79,9 +79,9 @@ def cases(inspections: pd.DataFrame, condition: pd.Series, back: int | pd.Series
         inspections.loc[source]
         .set_axis(later.index)
         .assign(
-            date=inspections["date"],
+            date=inspections["date"][later],
             days=(inspections["date"][later] - inspections["date"][previous].set_axis(later.index)).dt.days,
             before=condition[previous].to_numpy(),
-            condition=condition,
+            condition=condition[later],
         )
     )

@@ -46,7 +46,7 @@ class ConditionModel(SavedModel):
         return self
 
     def predictors(self, cases: pd.DataFrame) -> pd.DataFrame:
-        """From rows of `track, start_m, days` and the indicators. A segment it does not know has no number."""
+        """From rows of `track, start_m, days` and the indicators. An unknown segment has no number."""
         places = pd.MultiIndex.from_frame(cases[KEYS])
         known = pd.MultiIndex.from_tuples(self.segments) if self.segments else places.unique().sort_values()
         number = pd.Series(known.get_indexer(places) + 1, cases.index)
@@ -55,7 +55,7 @@ class ConditionModel(SavedModel):
         return pd.DataFrame({"segment": number.where(number > 0), "days": cases["days"], **scores})
 
     def probability(self, cases: pd.DataFrame) -> pd.Series:
-        """That each case needs work; NaN where the model needs the number of a segment it does not know."""
+        """That each case needs work; NaN for an unknown segment, if the model uses its number."""
         terms = self.predictors(cases).assign(**{INTERCEPT: 1.0})
         return special.expit(terms[list(self.coefficients)] @ pd.Series(self.coefficients))
 

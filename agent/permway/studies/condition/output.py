@@ -37,8 +37,8 @@ def write_study(study: Study, folder: Path) -> list[str]:
     if fit:
         study.model.save(folder / "model.json")
     _report(study, tables).write(folder / "report.html")
-    figures = ", ".join(f"{label} {value}" for label, value in _headline(study).items())
-    return [f"{figures}.", *study.notes, f"Report: {folder / 'report.html'}"]
+    figures = [f"{label}: {value}" for label, value in _headline(study).items()]
+    return [*figures, *study.notes, f"Report: {folder / 'report.html'}"]
 
 
 def _with_days(table: pd.DataFrame) -> pd.DataFrame:
@@ -67,12 +67,13 @@ def _statistics(fit: Fit) -> dict[str, float | str]:
 
 def _headline(study: Study) -> dict[str, str]:
     scores = study.scores.set_index("trial").loc[VALIDATION]
-    shown = {"Sensitivity": "sensitivity", "Specificity": "specificity", "ROC area": "roc_area"}
+    shown = {"sensitivity": "sensitivity", "specificity": "specificity", "ROC area": "roc_area"}
+    day = study.predictions["date"].iloc[0].date()
     due = int((study.predictions["probability"] >= CUT_OFF).sum())
     return {
-        f"Likely to need work by {study.predictions['date'].iloc[0]:%Y-%m-%d}:": f"{due} of {len(study.predictions)}",
+        f"Likely to need work by {day}": f"{due} of {len(study.predictions)}",
         **{
-            f"validated {label}": f"{scores[name]:.2f}"
+            f"Validated {label}": f"{scores[name]:.2f}"
             for label, name in shown.items()
             if pd.notna(scores[name])
         },

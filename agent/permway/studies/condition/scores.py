@@ -1,6 +1,7 @@
 """How well probabilities match what was found: calibration, classification and the ROC curve."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,11 +32,11 @@ class Scores:
 def score(probability: Floats, condition: Bools) -> Scores:
     right = (probability >= CUT_OFF) == condition
     shares = {"success_rate": right, "sensitivity": right[condition], "specificity": right[~condition]}
-    figures = {name: float(hits.mean()) for name, hits in shares.items() if len(hits)}
-    counts = {"cases": len(condition), "needing_work": int(condition.sum())}
+    figures: dict[str, Any] = {name: float(hits.mean()) for name, hits in shares.items() if len(hits)}
+    figures |= {"cases": len(condition), "needing_work": int(condition.sum())}
     bad, good = probability[condition], probability[~condition]
     if min(len(bad), len(good)) < 2:
-        return Scores(**counts, **figures, note="no ROC curve: it needs two cases of each condition")
+        return Scores(**figures, note="no ROC curve: it needs two cases of each condition")
     ranks = stats.rankdata(probability)
     above_good = (ranks[condition] - stats.rankdata(bad)) / len(good)
     below_bad = 1 - (ranks[~condition] - stats.rankdata(good)) / len(bad)
@@ -45,7 +46,7 @@ def score(probability: Floats, condition: Bools) -> Scores:
     )
     p_value = float(stats.mannwhitneyu(bad, good).pvalue) if np.ptp(probability) else 1.0
     roc = {"roc_area": area, "roc_area_low": max(area - reach, 0.0), "roc_area_high": min(area + reach, 1.0)}
-    return Scores(**counts, **figures, **roc, roc_p_value=p_value)
+    return Scores(**(figures | roc), roc_p_value=p_value)
 
 
 def roc_curve(probability: Floats, condition: Bools) -> pd.DataFrame:

@@ -59,9 +59,7 @@ def run_study(
         model = model.model_copy(
             update={"segments": list(predictions[KEYS].itertuples(index=False, name=None))}
         )
-        notes.append(
-            "The model comes from another line, so its term for the segment's number says nothing about yours."
-        )
+        notes.append("The model comes from another line, so its term for the segment's number is arbitrary.")
     if model.same_inspection:
         notes.append(
             "This model was fitted to classify an inspection by its own deviations, which define the class. "
@@ -97,7 +95,7 @@ def run_study(
 
 
 def predict(inspections: pd.DataFrame, model: ConditionModel, at: datetime | None = None) -> pd.DataFrame:
-    """Each segment's chance of needing work, from its latest inspection. By default, one usual interval on."""
+    """Each segment's chance of needing work, by default one usual interval after the latest inspection."""
     if at is None:
         interval = inspections.groupby(KEYS)["date"].diff().median()
         at = (inspections["date"].max() + (USUAL_INTERVAL if pd.isna(interval) else interval)).floor("D")

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from permway.condition.history import record_pass
+from permway.condition.kalman import Pass
+from permway.errors import InputError
+from permway.forecast.models import ModelSettings
+from permway.forecast.output import write_plan
+from permway.forecast.plan import Request, make_plan
+from permway.memory import Draft
+from permway.records import SegmentResult, Status
+from permway.store import Store
+from permway_sim.histories import START_S, LineSpec, simulate_line
+
+from tests.forecast.making import DAY_S, passes, save
+from tests.support.reports import opened  # noqa: F401
+
+HEADER = "track,start_m,date,sd_mm"
+REQUEST = Request(at_s=START_S + 850 * DAY_S, backtest=False)
+HOSTILE = "=1+1<img src=x onerror=alert(1)>"
+
+
+def plan_of(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    return make_plan([tmp_path / "t.csv"], REQUEST)
+
+
+def test_four_columns_give_forecasts_a_list_and_a_report(permway, tmp_path, opened):  # noqa: F811
+    line = simulate_line(LineSpec(segments=25, passes=30), 12)
+    table = save(pd.DataFrame(line.columns()).assign(track=HOSTILE), tmp_path / "t.csv")
+    said = permway("forecast", table, "--at", "2026-04-30", "--out", tmp_path).stdout
+    forecasts, listed = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("forecast", "maintenance"))
+    assert list(forecasts)[:7] == ["track", "start_m", "date", "sd_mm", "low_mm", "high_mm", "limit_date"]
+    assert set(forecasts["date"]) == {"2026-04-30"}
+    assert set(forecasts["track"]) == {f"'{HOSTILE}"}
+    assert np.median(np.abs(forecasts["sd_mm"] - line.future_mm)) < 0.05
+    assert set(listed["start_m"]) >= set(forecasts["start_m"][line.future_mm > 1.5])
+    assert "assumed line speed of 160 km/h" in said
+
+    with opened(tmp_path / "report.html") as page:
+        assert page.locator(".heatmaplayer image").count() == 1
+        assert page.locator("td", has_text=HOSTILE).count() >= len(listed)
+        shown = "document.querySelectorAll('.plot')[1].data[3].y"
+        page.click(".updatemenu-header")
+        page.locator(".updatemenu-dropdown-button").nth(1).click()
+        second = line.measured_mm[listed["start_m"][1] // 100]
+        page.wait_for_function(f"() => {shown}.includes({second[-1]:.3f})")
+        assert sorted(page.evaluate(f"() => {shown}")) == pytest.approx(sorted(second), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", ModelSettings().fitters())
+def test_one_inspection_is_written_out_with_its_reason(tmp_path, model):
+    table = save(passes([0], [1.0]), tmp_path / "t.csv")
+    write_plan(make_plan([table], Request(at_s=START_S + 90 * DAY_S, model=model)), tmp_path, 10)
+    assert pd.read_csv(tmp_path / "forecast.csv")["note"][0].startswith(("short", "no forecast", "state 2"))
+
+
+def test_a_replays_folder_is_read_without_its_unusable_rows(tmp_path):
+    (tmp_path / "segments.csv").write_text(
+        "track,start_m,end_m,time,source,status,sd_mm,sd_error_mm,estimate,placement,sd_limit_mm\n"
+        "up,0,100,2024-05-01T10:00:00Z,axle,measured,1.0,0.05,False,mapped,1.8\n"
+        "up,0,100,2024-05-02T10:00:00Z,,not measured: too slow,,,False,mapped,1.8\n"
+        "up,0,100,2024-05-03T10:00:00Z,body,measured,5.0,0.05,True,mapped,1.8\n"
+        "up,0,100,2024-05-04T10:00:00Z,axle,measured,5.0,0.05,False,ambiguous,1.8\n"
+        "unmapped,0,100,2024-05-05T10:00:00Z,axle,measured,5.0,0.05,False,unmapped,1.4\n"
+        "up,0,100,2030-05-01T10:00:00Z,axle,measured,5.0,0.05,False,mapped,1.8\n"
+    )
+    plan = make_plan([tmp_path], REQUEST)
+    assert plan.forecasts[["track", "passes", "last_sd_mm", "limit_mm"]].to_numpy().tolist() == [
+        ["up", 1, 1, 1.8]
+    ]
+    assert len(plan.notes) == 5
+    assert all(note.startswith("Left out") for note in plan.notes)
+
+
+def test_stored_state_is_forecast_against_its_own_limit(tmp_path):
+    draft = Draft()
+    place = {
+        "track": "up",
+        "start_m": 300.0,
+        "end_m": 400.0,
+        "speed_kmh": 80,
+        "source": "axle",
+        "sd_limit_mm": 2.3,
+    }
+    for day in range(0, 700, 30):
+        measured = Pass(START_S + day * DAY_S, 0.8 + 0.001 * day, 0.05)
+        record_pass(
+            draft, SegmentResult(**place, time_s=measured.time_s, status=Status.MEASURED), measured, None
+        )
+    with Store(tmp_path) as store, store.transaction():
+        store.apply(draft.take_changes())
+    row = make_plan([tmp_path], REQUEST).forecasts.iloc[0]
+    assert (row.start_m, row.limit_mm, row.sd_mm) == pytest.approx((300, 2.3, 1.65), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("track,start_m,date\nup,0,2024-01-01", "no column 'sd_mm'"),
+        (f"{HEADER}\nup,0,2024-01-01,1\nup,0,2024-02-01,-999", "line 3: sd_mm must be from 0 to 50 mm"),
+        (f"{HEADER}\nup,0,2024-01-01,1\nup,0,,1", "line 3: date is empty"),
+        (f"{HEADER}\nunmapped,0,2024-01-01,1", "no pass to forecast from .rows without a route: 1"),
+        (f"{HEADER}\nup,0,2031-01-01,1", "every pass is later than"),
+        (f"{HEADER},end_m\nup,0,2024-01-01,1,100\nup,0,2024-02-01,1,200", "use one segment length"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_place_and_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=rf"t\.csv.*{message}"):
+        plan_of(tmp_path, text + "\n")
+
+
+def test_the_results_never_overwrite_an_input(permway, tmp_path):
+    table = save(passes([0], [1.0]), tmp_path / "maintenance.csv")
+    before = table.read_text()
+    done = permway("forecast", table, "--at", "2025-01-01", "--out", tmp_path, check=False)
+    assert "would overwrite this input" in done.stderr
+    assert table.read_text() == before
