@@ -59,7 +59,7 @@ def _cells(name: str, values: list[Any], dated: bool) -> list[Any]:
         safe = {text: text and safe_text(text) for text in set(values)}
         return [safe[text] for text in values]
     if any(issubclass(kind, float | np.floating) for kind in kinds):
-        form = f".{_DECIMALS.get(name.rpartition('_')[2], 4)}f"
+        form = ".9g" if name in ("start_m", "end_m") else f".{_DECIMALS.get(name.rpartition('_')[2], 4)}f"
         return [None if value is None or not isfinite(value) else format(value, form) for value in values]
     return values
 

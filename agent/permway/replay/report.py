@@ -8,7 +8,7 @@ from permway.config.settings import Settings
 from permway.records import UNMAPPED_TRACK, SegmentState, Status
 from permway.replay import summary
 from permway.replay.charts import strip_chart, timed_ride_chart
-from permway.replay.digest import MAX_GAPS, RIDE_ESTIMATORS, Digest, Journey, Sighting, StripKey
+from permway.replay.digest import MAX_GAPS, RIDE_ESTIMATORS, Digest, Sighting, StripKey
 from permway.replay.envelopes import level_envelopes
 from permway.replay.record_files import utc_text
 from permway.report.page import Badge, Page, Zoom
@@ -52,8 +52,8 @@ def write_report(
     page.write(path)
 
 
-def _when(journey: Journey, time_s: float) -> str:
-    return utc_text(time_s)[:19].replace("T", " ") if journey.dated else f"{time_s:.0f} s (undated)"
+def _when(time_s: float, dated: bool = True) -> str:
+    return utc_text(time_s)[:19].replace("T", " ") if dated else f"{time_s:.0f} s (undated)"
 
 
 def _subtitle(digest: Digest, settings: Settings) -> str:
@@ -63,8 +63,8 @@ def _subtitle(digest: Digest, settings: Settings) -> str:
     )
     parts.append(Path(journeys[0].name).name if len(journeys) == 1 else f"{len(journeys):,} journeys")
     if dated := [journey for journey in journeys if journey.dated and journey.duration_s is not None]:
-        first = _when(dated[0], min(journey.start_s for journey in dated))[:16]
-        last = _when(dated[0], max(journey.end_s for journey in dated))[:16]
+        first = _when(min(journey.start_s for journey in dated))[:16]
+        last = _when(max(journey.end_s for journey in dated))[:16]
         parts.append(f"{first} to {last.removeprefix(first[:11])} UTC")
     return " · ".join(parts)
 
@@ -105,61 +105,64 @@ def _place(
     return _track(digest, key), zoom if strip and strip.low_m <= high_m and low_m <= strip.high_m else text
 
 
-def _alert_row(digest: Digest, sighting: Sighting) -> list[object]:
-    finding, journey = sighting.event.finding, digest.journeys[sighting.journey]
-    place, key = finding.place, sighting.strip
-    remarks = [finding.detail, None if sighting.fresh else "open before this replay"]
+def _remarks(sighting: Sighting) -> str:
+    finding = sighting.event.finding
+    remarks = [finding.detail and finding.detail.removeprefix(f"{finding.subject}: ")]
+    remarks.append(None if sighting.fresh else "open before this replay")
     if finding.source in ("bogie", "body") and finding.kind.startswith("level"):
         remarks.append(f"from the {finding.source}")
-    if place is not None:
-        offset = f"{place.post_offset_m:+.0f} m" if place.post_offset_m is not None else ""
-        remarks += [place.asset, place.post and f"post {place.post} {offset}"]
+    if (place := finding.place) and not sighting.is_equipment:
+        # A whole kilometre's post would only repeat the chainage.
+        if place.post and place.post != f"km {place.chainage_m // 1000:.0f}":
+            remarks.append(f"post {place.post} {place.post_offset_m or 0:+.0f} m")
+        remarks.append(place.asset)
         remarks.append("track uncertain" if place.placement == "ambiguous" else None)
-        remarks.append(
-            "line speed assumed" if place.line_speed_assumed and not sighting.is_equipment else None
-        )
-    return [
-        Badge(finding.severity, finding.severity) if sighting.is_open else Badge("cleared", "good"),
-        summary.kind_name(finding.kind),
-        *(_place(digest, key, place.chainage_m) if place and key else (None, None)),
-        place and place.position_error_m,
-        finding.rail or finding.subject,
-        None if finding.value is None else summary.quantity(finding.value, finding.unit),
-        None if finding.limit is None else f"{finding.limit:g} {finding.unit}",
-        _when(journey, finding.time_s) if sighting.fresh else utc_text(finding.time_s)[:19].replace("T", " "),
-        f"{place.lat:.5f}, {place.lon:.5f}" if place and place.lat is not None else None,
-        "; ".join(filter(None, remarks)),
-    ]
+        remarks.append("line speed assumed" if place.line_speed_assumed else None)
+    return "; ".join(filter(None, remarks))
+
+
+def _alert_row(digest: Digest, sighting: Sighting) -> dict[str, object]:
+    finding = sighting.event.finding
+    place, key = finding.place, sighting.strip
+    track, chainage = _place(digest, key, place.chainage_m) if place and key else (None, None)
+    row: dict[str, object] = {
+        "Severity": Badge(finding.severity, finding.severity)
+        if sighting.is_open
+        else Badge("cleared", "good"),
+        "What": summary.kind_name(finding.kind),
+        "Track": track,
+        "km": chainage,
+        "± m": place and place.position_error_m,
+        "Part" if sighting.is_equipment else "Rail": finding.subject or finding.rail,
+        "Value": None if finding.value is None else summary.quantity(finding.value, finding.unit),
+        "Limit": None if finding.limit is None else f"{finding.limit:g} {finding.unit}",
+        # Only a dated alert outlives its replay.
+        "Seen, UTC": _when(finding.time_s, digest.journeys[sighting.journey].dated or not sighting.fresh),
+        "Latitude, longitude": f"{place.lat:.5f}, {place.lon:.5f}"
+        if place and place.lat is not None
+        else None,
+        "Remarks": _remarks(sighting),
+    }
+    if sighting.is_equipment:
+        del row["± m"], row["Latitude, longitude"]
+    return row
 
 
 def _alerts(page: Page, digest: Digest, alerts: Sequence[Sighting]) -> None:
-    page.heading("Alerts")
-    for equipment in (False, True):
-        found = [sighting for sighting in alerts if sighting.is_equipment == equipment]
-        if equipment and not found:
-            return
-        if equipment:
-            page.subheading("Equipment faults")
-        page.table(
-            [
-                "Severity",
-                "What",
-                "Track",
-                "km",
-                "± m",
-                "Part" if equipment else "Rail",
-                "Value",
-                "Limit",
-                "Seen, UTC",
-                "Latitude, longitude",
-                "Remarks",
-            ],
-            [_alert_row(digest, sighting) for sighting in found[:_MAX_ALERTS]],
-            formats={"± m": ".1f"},
-            empty="No track or ride alert. That says nothing of what was not measured.",
-        )
+    def table(found: list[Sighting]) -> None:
+        rows = [_alert_row(digest, sighting) for sighting in found[:_MAX_ALERTS]]
+        page.table(rows[0], [list(row.values()) for row in rows], {"± m": ".1f"})
         if len(found) > _MAX_ALERTS:
             page.text(f"These are the worst {_MAX_ALERTS:,} of {len(found):,}. alerts.jsonl has every event.")
+
+    page.heading("Alerts")
+    if track_alerts := [sighting for sighting in alerts if not sighting.is_equipment]:
+        table(track_alerts)
+    else:
+        page.text("No track or ride alert. That says nothing of what was not measured.")
+    if faults := [sighting for sighting in alerts if sighting.is_equipment]:
+        page.subheading("Equipment faults")
+        table(faults)
 
 
 def _charts(
@@ -311,7 +314,7 @@ def _logs(page: Page, digest: Digest, failures: Sequence[tuple[int, str, str]]) 
             (
                 journey.number,
                 journey.name,
-                None if journey.duration_s is None else _when(journey, journey.start_s),
+                None if journey.duration_s is None else _when(journey.start_s, journey.dated),
                 None if journey.duration_s is None else summary.duration_text(journey.duration_s),
                 journey.distance_m / 1000 or None,
                 ", ".join(journey.channels),
