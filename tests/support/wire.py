@@ -5,7 +5,7 @@ import time
 
 import can
 import numpy as np
-from permway.config.sources import Sources
+from permway.config.sources import SourceConfig
 from permway.sources.live import open_sources
 from permway.sources.live.can_bus import Frames
 from permway.sources.live.devices import TICK_S, Devices
@@ -18,7 +18,7 @@ LINKS = {"serial": {"port": "unused"}, "nmea": {"port": "unused"}, "can": {"chan
 
 
 def configs(tables):
-    return TypeAdapter(Sources).validate_python(tables)
+    return TypeAdapter(list[SourceConfig]).validate_python(tables)
 
 
 def ramp(seconds, rate_hz=200, channels=("axle_left_z", "axle_right_z")):
@@ -32,18 +32,21 @@ def ramp(seconds, rate_hz=200, channels=("axle_left_z", "axle_right_z")):
 class Bench:
     """The real parsers and clocks, with the threads and the passing of time left out."""
 
-    def __init__(self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s):
+    def __init__(self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s, tick_s=TICK_S):
         self.live = Devices(configs([LINKS[one.source["kind"]] | one.source for one in traffics]))
         self.now_s = 0.0
         self.cut = set()
-        self._traffics = traffics
-        self._sent = [0] * len(traffics)
+        self._tick_s = tick_s
         self._system_clock = system_clock
         self._polls = 0
+        self.play(*traffics)
+
+    def play(self, *traffics):
+        self._traffics, self._sent = traffics, [0] * len(traffics)
 
     def run(self, until_s):
         while self.now_s < until_s:
-            self.now_s += TICK_S
+            self.now_s += self._tick_s
             while (self._polls + 1) * POLL_S <= self.now_s:
                 self._polls += 1
                 self._read(self._polls * POLL_S)

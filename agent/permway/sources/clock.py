@@ -18,6 +18,10 @@ SETTLE_S = 2.0
 # Samples that stay later than the tolerance for the whole hold came after a loss; they were not just held up.
 TOLERANCE_S = 0.05
 HOLD_S = 1.0
+# Samples cannot come early, so this much means that the counter has jumped.
+EARLY_S = 0.25
+# After a break, nobody knows how many samples are missing. This gap keeps the two sides from being joined.
+BREAK_S = 0.05
 # The level goes with the square of the sample interval, so steering changes it by 0.2 % at most.
 MAX_SLEW = 1e-3
 STEERING_S = 5.0
@@ -55,6 +59,7 @@ class SampleClock:
         self._anchor: tuple[int, float] | None = None
         self._period_s = self._step_s = 0.0
         self._given_s = -np.inf
+        self._tolerance_s = EARLY_S
 
     @property
     def rate_hz(self) -> float | None:
@@ -121,16 +126,16 @@ class SampleClock:
             count = self._count_within(HOLD_S)
             time_s = anchor_s + (self._index[:count] - anchor_index) * self._step_s
             delay_s = self._arrival_s[:count] - time_s
-            early = delay_s < -TOLERANCE_S
+            early = delay_s < -EARLY_S
             broken = bool(early.any())
-            prompt = np.flatnonzero(delay_s[: early.argmax() if broken else count] <= TOLERANCE_S)
+            prompt = np.flatnonzero(delay_s[: early.argmax() if broken else count] <= self._tolerance_s)
             if len(prompt):
                 count = int(prompt[-1]) + 1
             elif broken and not early[0]:
                 count = int(early.argmax())
             elif broken or final or count < len(self._index):
                 self.counts["clock_restarts"] += 1
-                self._anchor = None
+                self._anchor, self._given_s = None, self._given_s + BREAK_S
                 continue
             else:
                 break
@@ -197,10 +202,13 @@ class SampleClock:
 
     def _steer(self, last_index: int, last_s: float) -> None:
         index, arrival_s = (np.array(self._points) - (last_index, last_s)).T
-        self._period_s = _period_s(index, arrival_s, self._period_s)
+        self._period_s = _period_s(index, arrival_s, self._believed_period_s or self._period_s)
         if len(self._points) >= WINDOW_SLICES // 4:
             self._believed_period_s = self._period_s
-        behind_s = float((arrival_s - index * self._period_s).min())
+        delays_s = arrival_s - index * self._period_s
+        behind_s = float(delays_s.min())
+        # Four times the scatter, plus whatever is still to be steered out.
+        self._tolerance_s = TOLERANCE_S + 4 * (float(np.median(delays_s)) - behind_s) + max(behind_s, 0)
         slew = behind_s / STEERING_S
         self._step_s = self._period_s * (1 + max(-MAX_SLEW, min(MAX_SLEW, slew)))
 
@@ -219,7 +227,9 @@ def _period_s(index: Floats, arrival_s: Floats, believed_s: float | None) -> flo
     if believed_s is None:
         return slope_s
     above_s = arrival_s - index * slope_s
-    doubt_s = (float(np.median(above_s) - above_s.min()) + 0.04 / len(index)) / float(index[-1] - index[0])
+    scatter_s = float(np.median(above_s) - above_s.min())
+    # A few points understate their own scatter.
+    doubt_s = (scatter_s + (32 * scatter_s + 0.04) / len(index)) / float(index[-1] - index[0])
     return min(max(believed_s, slope_s - doubt_s), slope_s + doubt_s)
 
 
@@ -234,6 +244,6 @@ def _first_period_s(index: Ints, arrival_s: Floats, believed_s: float | None) ->
     period_s = _period_s(index[best].astype(float), arrival_s[best], believed_s)
     # The median is coarser, but a break among these samples does not move it.
     median_s = float(np.median(np.diff(arrival_s[best]) / np.diff(index[best])))
-    if abs(period_s / median_s - 1) < 0.05:
+    if period_s == believed_s or abs(period_s / median_s - 1) < 0.05:
         return period_s
-    return believed_s if believed_s and abs(believed_s / median_s - 1) < 0.05 else median_s
+    return believed_s if believed_s and abs(believed_s / median_s - 1) < 0.2 else median_s

@@ -94,7 +94,6 @@ class Devices:
     """Times are seconds of the monotonic clock since this object was made."""
 
     def __init__(self, configs: Sequence[DeviceConfig]) -> None:
-        self._origin_s = time.monotonic()
         self.devices: list[Device] = []
         self._own_clock: SerialRows | None = None
         kinds = [config.kind for config in configs]
@@ -108,6 +107,7 @@ class Devices:
         self.channels = frozenset(channel for config in configs for channel in config.channels)
         self._until_s = self._polled_s = 0.0
         self._utc_offset_s: float | None = None
+        self._origin_s = time.monotonic()
 
     def __enter__(self) -> Self:
         for device in self.devices:

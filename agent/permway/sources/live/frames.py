@@ -2,7 +2,6 @@
 
 import struct
 from collections import Counter
-from typing import NamedTuple
 from zlib import crc32
 
 SYNC = b"\xa5\x5a"
@@ -13,15 +12,12 @@ _CRC_BYTES = 4
 # What CRC-32 gives over any data followed by its own little-endian CRC.
 _CRC_RESIDUE = 0x2144DF1C
 
-
-class Frame(NamedTuple):
-    counter: int
-    rows: int
-    payload: bytes
+# The counter of the first row, the number of rows, and their bytes.
+Frame = tuple[int, int, bytes]
 
 
 class FrameParser:
-    """It holds less than one frame, and the frames found do not depend on how the bytes were cut."""
+    """Between two calls it holds less than one frame."""
 
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
@@ -30,25 +26,35 @@ class FrameParser:
     def feed(self, chunk: bytes) -> list[Frame]:
         data, frames = self._rest + chunk, []
         at = used = 0
-        while (start := data.find(SYNC, at)) >= 0 and start + _HEADER.size <= len(data):
+        refused: list[tuple[int, str]] = []
+        # A start whose end has not come. The search goes on behind it: were its length damaged, waiting
+        # would hold up the good frames that follow.
+        unfinished: list[int] = []
+        while (start := data.find(SYNC, at)) >= 0:
+            at = start + 1
+            if start + _HEADER.size > len(data):
+                unfinished.append(start)
+                break
             version, row_bytes, rows, counter = _HEADER.unpack_from(data, start)
             end = start + _HEADER.size + row_bytes * rows + _CRC_BYTES
-            # A false start may hide a true one, so the search goes on from the next byte.
-            at = start + 1
             if version != VERSION or not row_bytes * rows:
-                self._counts["bad_frames"] += 1
+                refused.append((start, "bad_frames"))
             elif row_bytes * rows > MAX_PAYLOAD_BYTES:
-                self._counts["oversized"] += 1
+                refused.append((start, "oversized"))
             elif end > len(data):
-                break
+                unfinished.append(start)
             elif crc32(data[start + len(SYNC) : end]) != _CRC_RESIDUE:
-                self._counts["bad_frames"] += 1
+                refused.append((start, "bad_frames"))
             else:
-                frames.append(Frame(counter, rows, data[start + _HEADER.size : end - _CRC_BYTES]))
+                frames.append((counter, rows, data[start + _HEADER.size : end - _CRC_BYTES]))
                 at, used = end, used + end - start
-        if start < 0:
-            start = max(at, len(data) - data.endswith(SYNC[:1]))
-        if start > used:
-            self._counts["skipped_bytes"] += start - used
-        self._rest = data[start:]
+                while unfinished:
+                    refused.append((unfinished.pop(), "bad_frames"))
+        keep = unfinished[0] if unfinished else max(at, len(data) - data.endswith(SYNC[:1]))
+        for start, reason in refused:
+            if start < keep:
+                self._counts[reason] += 1
+        if keep > used:
+            self._counts["skipped_bytes"] += keep - used
+        self._rest = data[keep:]
         return frames

@@ -94,10 +94,10 @@ class BinaryRows(SerialRows):
         frames, arrivals_s, row_bytes = [], [], self._layout.itemsize
         for arrival_s, chunk in chunks:
             found = self._parser.feed(chunk)
-            fitting = [frame for frame in found if len(frame.payload) == frame.rows * row_bytes]
+            fitting = [frame for frame in found if len(frame[2]) == frame[1] * row_bytes]
             if len(fitting) < len(found):
                 self.counts["bad_frames"] += len(found) - len(fitting)
-                sent = {len(frame.payload) // frame.rows for frame in found} - {row_bytes}
+                sent = {len(payload) // count for _, count, payload in found} - {row_bytes}
                 self.trouble = f"rows have {min(sent)} bytes, but the fields add up to {row_bytes}"
             frames += fitting
             arrivals_s += [arrival_s] * len(fitting)

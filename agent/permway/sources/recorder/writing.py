@@ -71,6 +71,11 @@ class RawRecorder:
     def size_bytes(self) -> int:
         return self._ring.size_bytes
 
+    @property
+    def waiting(self) -> int:
+        """Records that the disk has not taken yet."""
+        return self._waiting.qsize()
+
     def write(self, block: Block) -> None:
         if self._configured_bytes and block.series:
             self._blocks.append(block)
@@ -89,7 +94,7 @@ class RawRecorder:
 
     def _hand_over(self) -> None:
         blocks, self._blocks = self._blocks, []
-        if self._waiting.qsize() >= MAX_WAITING_RECORDS:
+        if self.waiting >= MAX_WAITING_RECORDS:
             self.counts["dropped_blocks"] += len(blocks)
         elif blocks:
             self._waiting.put(blocks)

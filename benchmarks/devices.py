@@ -1,0 +1,184 @@
+"""The live sources: CPU and memory of the whole agent, a day's memory, level accuracy, and fuzzing.
+
+python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day]      (`load` if none is named)
+"""
+
+import json
+import logging
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from permway.config.file import load_config
+from permway.onboard.agent import KEPT_PASSES
+from permway.pipeline import Pipeline
+from permway.samples import FAST_CHANNELS
+from permway.sources.recorder import RawRecorder
+from permway.sources.route_file import load_route
+from permway.store import Store
+from permway_sim import wire
+from permway_sim.files import write_route
+from permway_sim.journey import simulate
+from permway_sim.sensors import Odometer, Sensors
+from permway_sim.timetable import Move, Timetable, steady, wandering
+from permway_sim.track import make_track
+from permway_sim.wire.configuration import write_config
+
+from tests.support import fuzzing
+from tests.support.mosquitto import Mosquitto
+from tests.support.running import measured_share, p95, run
+from tests.support.wire import LINKS, Bench
+from tests.support.wire_level import (
+    ENCODINGS,
+    axle_log,
+    both_rails_mm,
+    errors_above_60_kmh_mm,
+    through_cables,
+    traffic_of,
+)
+
+TWELVE = (*FAST_CHANNELS, "speed")
+WARM_UP_S, MEASURED_S = 7.0, 15.0
+# Eight data bytes and a standard identifier, with no stuff bits: no bus of such frames is busier.
+SATURATED_FRAMES_PER_S = 1e6 / 111
+
+
+def split(log):
+    columns = {"time": log.time_s} | log.columns
+    return {name: columns[name] for name in columns if name not in ("lat", "lon")}, columns
+
+
+def agent_load(folder, broker, track, wires):
+    """`permway run` with a route, GNSS, the recorder and a broker."""
+    with wire.Sender(wires) as sender:
+        more = {"route": str(write_route(folder / "route.geojson", track)), "mqtt": {"port": broker.port}}
+        config = write_config(folder / "agent.toml", sender.sources, more | {"metrics": {"port": 0}})
+        command = [sys.executable, "-m", "permway", "run", "--config", config]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as agent:
+            try:
+                while sender.started_s is None:
+                    assert agent.poll() is None, agent.stderr.read().decode()
+                    time.sleep(0.1)
+                time.sleep(WARM_UP_S)
+                process = psutil.Process(agent.pid)
+                before_s, started_s = sum(process.cpu_times()[:2]), time.monotonic()
+                time.sleep(MEASURED_S)
+                share = (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - started_s)
+                memory_mb = process.memory_info().rss / 1e6
+            finally:
+                agent.terminate()
+    with Store(folder / "state", read_only=True) as store:
+        segments = len(list(store.items("segments")))
+    return f"{share:.1%} of a core, {memory_mb:.0f} MB, {segments} segments measured"
+
+
+def load(root):
+    track = make_track(2000, seed=41)
+    fast, everything = split(simulate(track, steady(0, 1150, 160), Sensors(2000, (*TWELVE, "lat", "lon"))))
+    nine = Sensors(3000, (*FAST_CHANNELS[:9], "speed", "lat", "lon"))
+    on_can, _ = split(simulate(track, steady(0, 1150, 160), nine))
+    with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", root / "broker") as broker:
+        for number, title in enumerate(("serial", "CAN")):
+            (folder := root / str(number)).mkdir()
+            if title == "serial":
+                title = "12 channels at 2 kHz over serial, 10 rows a frame"
+                sensors = wire.binary_traffic(fast), wire.Pty(folder / "sensors")
+            else:
+                sensors = wire.can_traffic(on_can, folder / "bus.dbc"), wire.CanGateway()
+                rate = len(sensors[0].due_s) / sensors[0].due_s[-1]
+                assert rate >= SATURATED_FRAMES_PER_S
+                title = f"CAN, {rate:,.0f} frames/s through socketcand, all of them mapped"
+            wires = [sensors, (wire.nmea_traffic(everything), wire.Pty(folder / "gnss"))]
+            print(f"{title}: {agent_load(folder, broker, track, wires)}", flush=True)
+
+
+def accuracy(folder):
+    deliveries = {
+        "16 ms bursts, 3 ms jitter, +100 ppm": wire.Delivery(100, 0.016, 0.003, seed=7),
+        "100 ms bursts, 20 ms jitter, -2000 ppm": wire.Delivery(-2000, 0.1, 0.02, seed=8),
+    }
+    log = axle_log(wandering(0, 3000, 65, 160, seed=51), 3000, seed=51)
+    print(f"D1 error above 60 km/h, 95th percentile. From memory: {p95(both_rails_mm(run(log), log)):.3f} mm")
+    for title, delivery in deliveries.items():
+        for encoding in ENCODINGS:
+            traffic = traffic_of(encoding, {"time": log.time_s} | log.columns, delivery, folder)
+            errors = errors_above_60_kmh_mm(list(Bench(traffic).run(traffic.due_s[-1] + 0.2)), log)
+            print(f"  {encoding}, {title}: {p95(errors):.3f} mm, {measured_share(errors):.0%} measured")
+
+
+def cables(folder):
+    log = axle_log(wandering(0, 1200, 90, 160, seed=52), 1200, seed=52)
+    print(
+        f"In real time, 32 ms bursts, 5 ms jitter, +300 ppm. From memory: {p95(both_rails_mm(run(log), log)):.3f} mm"
+    )
+    for encoding, blocks in through_cables(
+        ENCODINGS, log, wire.Delivery(300, 0.032, 0.005, 9), folder
+    ).items():
+        errors = errors_above_60_kmh_mm(blocks, log)
+        print(f"  {encoding}: {p95(errors):.3f} mm, {measured_share(errors):.0%} measured")
+
+
+def fuzz(folder, seconds=4.0):
+    for encoding in fuzzing.TARGETS:
+        cases, deadline_s = 0, time.process_time() + seconds
+        while time.process_time() < deadline_s:
+            fuzzing.survive(encoding, random.Random(1000 + cases))
+            cases += 1
+        print(f"fuzzing {encoding}: {cases} damaged streams, no exception and no broken promise")
+
+
+def day(folder, hours=24):
+    """Bytes, parser, clock, pipeline, store and recorder, on a pretended clock: to and fro on one line."""
+    track = make_track(6000, seed=43)
+    timetable = Timetable(200, [Move(5800, 140, 20), Move(200, 140, 17)])
+    log = simulate(track, timetable, Sensors(2000, (*TWELVE, "lat", "lon"), odometer=Odometer(signed=True)))
+    count = len(log.time_s) // 100 * 100
+    columns = {name: values[:count] for name, values in split(log)[1].items()}
+    traffic, lap_s = wire.binary_traffic(columns, rows_per_frame=50), count / log.rate_hz
+    route = write_route(folder / "route.geojson", track)
+    config = load_config(write_config(folder / "agent.toml", [traffic.source | LINKS["serial"]], {}))
+    packets = len(traffic.due_s)
+    payloads = [traffic.encode(n, n + 1)[9:-4] for n in range(packets)]
+
+    def lap(number):
+        def encode(first, end):
+            return b"".join(wire.frame(number * count + 50 * n, 50, payloads[n]) for n in range(first, end))
+
+        return replace(traffic, due_s=traffic.due_s + number * lap_s, encode=encode)
+
+    bench, process, memory_mb, tally = Bench(traffic, tick_s=0.25), psutil.Process(), {}, Counter()
+    small_ring = config.recorder.model_copy(update={"max_mb": 100})
+    with Store(folder / "state") as store, RawRecorder(folder / "raw", small_ring, columns) as recorder:
+        pipeline = Pipeline(config, bench.live.channels, load_route(route), store, KEPT_PASSES)
+        for number in range(int(hours * 3600 / lap_s) + 1):
+            bench.play(lap(number))
+            for block in bench.run((number + 1) * lap_s):
+                results = pipeline.feed(block)
+                recorder.write(block)
+                tally["segments"] += len(results.segments)
+                if results.changes:
+                    with store.transaction():
+                        store.apply(results.changes)
+            memory_mb[int(bench.now_s // 3600)] = round(process.memory_info().rss / 1e6, 1)
+    print(f"memory by hour, MB, with the simulator's log in it: {json.dumps(list(memory_mb.values()))}")
+    settled = np.array(list(memory_mb.values()))[min(1, len(memory_mb) - 1) :]
+    print(f"range after the first hour {np.ptp(settled):.1f} MB; {dict(tally)}, {bench.counts()}")
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    parts = {part.__name__: part for part in (load, accuracy, cables, fuzz, day)}
+    for name in sys.argv[1:] or ("load",):
+        with tempfile.TemporaryDirectory(prefix="permway-") as scratch:
+            parts[name](Path(scratch))
