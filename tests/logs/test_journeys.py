@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pynmea2
 import pytest
+from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.sources.logs import find_journeys
 
@@ -104,3 +105,14 @@ def test_positions_alone_are_a_log_unless_its_rows_are_a_sensors(tmp_path):
     columns = {name.replace("_z", ""): values for name, values in with_fixes(COLUMNS).items()}
     with pytest.raises(InputError, match="--map body_z="):
         read(write_csv(tmp_path / "log.csv", columns))
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_files_that_count_from_zero_or_have_no_time_are_joined_on_request(tmp_path, timed):
+    paths = []
+    for name, part in (("b.csv", rows_of(COLUMNS, 0, 1500)), ("a.csv", rows_of(COLUMNS, 1500))):
+        time_s = part.pop("time")
+        paths.append(write_csv(tmp_path / name, part | ({"time": time_s - time_s[0]} if timed else {})))
+    assert len(find_journeys(paths, LogOptions(rate=500))) == 2
+    assert find_journeys(paths, LogOptions(rate=500, join=True)) == [paths]
+    assert_same(read(*paths, rate=500, join=True, start="2026-03-14T08:30:00Z")[1], COLUMNS)

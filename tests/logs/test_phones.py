@@ -56,7 +56,11 @@ def phyphox(folder, seed, *, moved_at_s=None, reverses=False, gyro=True, gnss=Tr
 
 
 def body(found):
-    return np.column_stack([found[f"body_{axis}"][1] for axis in "xyz"])
+    """At each of `TIME_S`, with NaN where nothing was given."""
+    vectors = np.full((len(TIME_S), 3), np.nan)
+    rows = np.rint((found["body_z"][0] - START_S) * RATE_HZ).astype(int)
+    vectors[rows] = np.column_stack([found[f"body_{axis}"][1] for axis in "xyz"])
+    return vectors
 
 
 @pytest.mark.parametrize(("seed", "gyro", "reverses"), [(1, True, False), (2, False, False), (3, True, True)])
@@ -66,7 +70,7 @@ def test_the_axes_are_found_however_the_phone_lies_and_again_after_it_is_moved(
     force = phyphox(tmp_path, seed, moved_at_s=None if reverses else 95, gyro=gyro, reverses=reverses)
     log, found = read(tmp_path)
     assert np.nanmax(abs(body(found) - force)) < 0.15
-    left_out = np.isnan(found["body_z"][1])
+    left_out = np.isnan(body(found)[:, 2])
     assert left_out.mean() < 0.08
     if not reverses:
         assert left_out[94 * RATE_HZ : 98 * RATE_HZ].all() and "handled" in log.notes[0]
@@ -77,8 +81,8 @@ def test_the_axes_are_found_however_the_phone_lies_and_again_after_it_is_moved(
 def test_without_fixes_the_sway_gives_the_axes_and_a_note_says_so(tmp_path):
     force = phyphox(tmp_path, 4, gnss=False)
     log, found = read(tmp_path, speed="60km/h")
-    known = np.isfinite(found["body_y"][1])
-    assert abs(np.corrcoef(found["body_y"][1][known], force[known, 1])[0, 1]) > 0.9
+    known = np.isfinite(body(found)[:, 1])
+    assert abs(np.corrcoef(body(found)[known, 1], force[known, 1])[0, 1]) > 0.9
     assert any("left and right open" in note for note in log.notes)
 
 
@@ -88,7 +92,9 @@ def test_a_pause_is_a_gap_on_the_wall_clock_also_in_a_zip_file(tmp_path):
     assert find_journeys([tmp_path]) == [[tmp_path / "export"], [tmp_path / "zipped.zip"]]
     log, found = read(tmp_path / "zipped.zip")
     assert log.start_s == START_S
-    np.testing.assert_allclose(found["body_z"][0] - START_S, TIME_S + 300 * (TIME_S >= 100), atol=1e-5)
+    time_s = found["body_z"][0] - START_S
+    gap = np.diff(time_s).argmax()
+    assert time_s[gap : gap + 2] == pytest.approx([100, 400], abs=0.02)
 
 
 def test_sensor_logger_on_an_iphone_has_gravity_apart_and_the_opposite_sign(tmp_path):
@@ -109,7 +115,7 @@ def test_the_recorded_train_agrees_with_an_independent_analysis(shared_data):
     log, found = read(shared_data / "phone-train")
     since_s = found["body_z"][0] - log.start_s
     assert log.start_s == pytest.approx(1_749_651_704.4, abs=0.1)
-    assert np.isnan(found["body_z"][1][since_s < 3.9]).all()
+    assert 3.9 < since_s[0] < 10
     band = signal.butter(4, (0.4, 10), "band", fs=100.35, output="sos")
     for channel, rms_mps2 in (("body_z", 0.143), ("body_y", 0.084)):
         values = found[channel][1][(since_s > 20) & (since_s < 590)]

@@ -30,7 +30,9 @@ SAVED = {
     "aligned with spaces": text(["".join(f"{c:>20}" for c in line.split(",")) for line in LINES]).encode(),
     "padded": text(LINES).replace(",", " , ").encode(),
     "decimal commas": text(german(LINES), "\r\n").encode(),
-    "a mark for each column": text([line.replace(",", ".", 1) for line in german(LINES)]).encode(),
+    "a mark for each column": text(
+        [re.sub(r"(,\d+)", r"\g<1>0", line.replace(",", ".", 1)) for line in german(LINES)]
+    ).encode(),
     "quoted decimal commas": text(['"' + line.replace(";", '","') + '"' for line in german(LINES)]).encode(),
     "thousands": re.sub(r"(?m)^(\d)(\d{3})(\d{3})(\d{3})", r"\1.\2.\3.\4", text(german(LINES))).encode(),
     "titles": text(["Run 7,,,,", "Rate,500", "2026-03-14", "", *LINES]).encode(),

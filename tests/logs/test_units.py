@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from permway.config.logs import LogOptions
+from permway.config.vehicle import Channel
 from permway.errors import InputError
+from permway.sources.logs import open_log
 
 from tests.support.log_files import journey, read, with_fixes, write_parquet
 
@@ -32,6 +35,13 @@ def test_stating_the_unit_settles_it(tmp_path):
     path = scaled(tmp_path, "body_z", 1000 / 9.80665)
     assert np.mean(read(path, units={"body_z": "mg"})[1]["body_z"][1]) == pytest.approx(9.81, abs=0.01)
     assert np.mean(read(path, units={"body_z": "raw"})[1]["body_z"][1]) == pytest.approx(1000, abs=1)
+
+
+def test_counts_pass_if_the_configuration_scales_them(tmp_path):
+    options = LogOptions().for_sensors({"body_z": Channel(scale=0.001), "speed": Channel(scale=1.02)})
+    assert "body_z" in open_log([scaled(tmp_path, "body_z", 1000)], options).channels
+    with pytest.raises(InputError, match="600 km/h"):
+        open_log([scaled(tmp_path, "speed", 8)], options)
 
 
 def test_faults_of_a_sensor_are_handed_on(tmp_path):

@@ -43,7 +43,8 @@ SAVED = {
         "007;12,1;14.02.2025;0,8\r\n007;12,2;14.02.2025;n/a\r\nTotal;;;2,05\r\n"
     ).encode("cp1252"),
     "American": (
-        'time,track,start,sd\n,,m,mm\n1/5/25,Süd 1,900,1.25\n2/14/25,007,"12,100",.8\n"Feb 14, 2025",007,"12,200"'
+        'time,track,start,sd\n,,m,mm\n1/5/25,Süd 1,900,1.25\n2/14/25,007,"12,100",.8\n'
+        '"Feb 14, 2025",007,"12,200"'
     ).encode("utf-8-sig"),
     "dates as numbers": CLEAN.replace("2025-01-05", "45662")
     .replace("2025-02-14", "20250214")

@@ -32,6 +32,7 @@ _LOG = {
     "rate": (float, "--rate", "HZ", "The sample rate of a log without times."),
     "speed": (str, "--speed", "SPEED", "A constant speed for a log without one, e.g. 30km/h."),
     "start": (str, "--start", "DATETIME", "When an undated log began, e.g. 2026-03-01T08:30:00Z."),
+    "join": (bool, "--join", "", "Take all the files as one journey, also if their times do not show it."),
     "dbc": (list[Path], "--dbc", "FILE", "The DBC file that decodes a CAN log."),
     "position": (Path, "--position", "FILE", "Positions from a separate GPX, NMEA or CSV file."),
     **_TEXT,
@@ -50,7 +51,7 @@ def _taking(specs: Mapping[str, tuple[Any, str, str, str]]) -> Callable[[Command
         own = inspect.signature(command, eval_str=True).parameters.values()
         parameters = [parameter for parameter in own if parameter.name != "reading"]
         for field, (kind, flag, placeholder, text) in specs.items():
-            annotation = Annotated[kind | None, typer.Option(flag, metavar=placeholder, help=text)]  # type: ignore[valid-type]
+            annotation = Annotated[kind | None, typer.Option(flag, metavar=placeholder or None, help=text)]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(
                     f"reading_{field}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

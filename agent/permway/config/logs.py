@@ -1,12 +1,14 @@
 """How a log or a table is read."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
 from permway.config.section import ConfigPath, Section
+from permway.config.vehicle import Channel
 from permway.samples import CHANNEL_UNITS, KMH_PER_MPS
 
 MAX_SPEED_MPS = 600 / KMH_PER_MPS
@@ -73,8 +75,26 @@ class LogOptions(TextOptions):
     speed: Annotated[float, BeforeValidator(_speed_mps)] | None = None
     # The date and time of an undated log's first sample.
     start: datetime | None = None
+    # All the files are one journey. Undated ones follow each other in the order given.
+    join: bool = False
     dbc: tuple[ConfigPath, ...] = ()
     position: ConfigPath | None = None
+
+    _scaled: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def scaled(self) -> frozenset[str]:
+        """The channels whose readings are not in SI until the configuration's scale and offset apply."""
+        return self._scaled
+
+    def for_sensors(self, sensors: Mapping[str, Channel]) -> Self:
+        options = self.model_copy()
+        options._scaled = frozenset(
+            name
+            for name, sensor in sensors.items()
+            if not 0.8 < sensor.scale < 1.25 or abs(sensor.offset) > 0.5
+        )
+        return options
 
     @field_validator("dbc", mode="before")
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from permway.errors import InputError, require_extra
+from permway.tables.files import brief, find_encoding
 
 if TYPE_CHECKING:
     from cantools.database.can import Message, Signal
@@ -19,16 +20,14 @@ def load_dbc(paths: Iterable[Path]) -> list["Message"]:
     require_extra("can", "cantools")
     from cantools import database
 
-    from permway.tables.files import find_encoding
-
     messages = []
     for path in paths:
         data = path.read_bytes()
         text = data.decode(find_encoding(data), "replace").lstrip("\ufeff")
         try:
             loaded = database.load_string(text, "dbc", strict=False)
-        except database.Error as error:
-            raise InputError(f"{path}: this is not a readable DBC file ({str(error)[:200]})") from error
+        except database.UnsupportedDatabaseFormatError as error:
+            raise InputError(f"{path}: this is not a readable DBC file ({brief(error)})") from error
         assert isinstance(loaded, database.Database)
         messages += loaded.messages
     return messages

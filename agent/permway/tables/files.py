@@ -5,9 +5,9 @@ import gzip
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from permway.errors import InputError
 
@@ -18,6 +18,11 @@ PACKING_ALLOWANCE_BYTES = 32 << 20
 HEAD_BYTES = 1 << 18
 
 File = Path | zipfile.Path
+
+
+def brief(error: BaseException) -> str:
+    """A library's message, fit to be part of one line."""
+    return " ".join(str(error).split())[:160]
 
 
 def size_of(file: File) -> int:
@@ -49,12 +54,23 @@ class ByteStream(ExitStack):
         super().__init__()
         self.file = file
         self.cut_short = False
-        self._raw = cast(IO[bytes], self.enter_context(file.open("rb")))
         self._unpacked_bytes = 0
         self._gzip = None
-        if self._raw.read(2) == b"\x1f\x8b":
-            self._gzip = self.enter_context(gzip.GzipFile(fileobj=self._raw, mode="rb"))
-        self._raw.seek(0)
+        with self._naming_damage():
+            self._raw: IO[bytes] = self.enter_context(file.open("rb"))
+            if self._raw.read(2) == b"\x1f\x8b":
+                self._gzip = self.enter_context(gzip.GzipFile(fileobj=self._raw, mode="rb"))
+            self._raw.seek(0)
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except EOFError:
+            self.cut_short = True
+        except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+            self.close()
+            raise InputError(f"{self.file}: the packed data is damaged ({brief(error)})") from error
 
     @property
     def fraction_read(self) -> float:
@@ -69,17 +85,13 @@ class ByteStream(ExitStack):
 
     def read(self, size_bytes: int) -> bytes:
         data = bytearray()
-        try:
+        with self._naming_damage():
             if not self._gzip:
                 return self._raw.read(size_bytes)
             while not self.cut_short and len(data) < size_bytes and (piece := self._gzip.read1(1 << 20)):
                 data += piece
-        except EOFError:
-            self.cut_short = True
-        except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{self.file}: the packed data is damaged ({error})") from error
-        self._unpacked_bytes += len(data)
-        check_packing(self.file, self._raw.tell(), self._unpacked_bytes)
+                self._unpacked_bytes += len(piece)
+                check_packing(self.file, self._raw.tell(), self._unpacked_bytes)
         return bytes(data)
 
 

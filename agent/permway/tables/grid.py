@@ -16,7 +16,7 @@ from permway.config.logs import TextOptions
 from permway.errors import InputError, require_extra
 from permway.tables.arrow import is_textual
 from permway.tables.delimited import Delimited, is_closing
-from permway.tables.files import ByteStream, open_zip, read_head, size_of
+from permway.tables.files import ByteStream, brief, open_zip, read_head, size_of
 from permway.tables.layout import HEAD_ROWS, MAX_COLUMNS, find_layout, is_blank
 from permway.tables.names import Column
 from permway.tables.numbers import DecimalMarks
@@ -128,7 +128,7 @@ def _parquet(path: Path, options: TextOptions) -> Grid:
             _check_size(path, 0, file.metadata.num_rows * file.metadata.num_columns)
             table = file.read()
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path}: the Parquet file is damaged or cut short ({error})") from error
+        raise InputError(f"{path}: the Parquet file is damaged or cut short ({brief(error)})") from error
     if not table.num_rows:
         raise InputError(f"{path}: there are no rows of data")
     arrays = [column.combine_chunks() for column in table.columns]
@@ -150,7 +150,7 @@ def _workbook(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
         except InputError:
             raise
         except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-            raise InputError(f"{path}: this is not a readable xlsx workbook ({error})") from error
+            raise InputError(f"{path}: this is not a readable xlsx workbook ({brief(error)})") from error
     layout = find_layout(_as_text(rows[:HEAD_ROWS]), known)
     width = len(layout.columns)
     numbered = [
@@ -158,7 +158,7 @@ def _workbook(path: Path, options: TextOptions, known: Collection[str]) -> Grid:
         for line, row in enumerate(rows[layout.first_row :], layout.first_row + 1)
         if not is_blank(list(map(str, row[:width])))
     ]
-    # Stored numbers are written with the mark of those that were typed as text, so that one mark serves a column.
+    # Stored numbers are written with the mark of those typed as text, so that one mark serves a column.
     typed = [
         [cell if isinstance(cell, str) else "" for cell in row]
         for _, row in numbered[:: len(numbered) // 2000 + 1]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 from permway.errors import InputError
 
@@ -75,7 +76,9 @@ class DecimalMarks:
 
     @cached_property
     def _of_all(self) -> str | None:
-        return _find_decimal((cell for row in self.rows for cell in row), self.separator)[0]
+        columns = zip_longest(*self.rows, fillvalue="")
+        marks = {mark for cells in columns if (mark := _find_decimal(cells, self.separator)[0])}
+        return marks.pop() if len(marks) == 1 else None
 
     def of(self, column: int) -> str:
         mark, doubtful = _find_decimal(

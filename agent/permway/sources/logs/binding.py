@@ -9,7 +9,7 @@ from permway.errors import InputError
 from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
 from permway.sources.logs.table import Table
 from permway.sources.units import si_factor
-from permway.tables.names import Column, squeezed
+from permway.tables.names import Column, is_unit, squeezed
 
 # The squeezed headings that each channel is found by, the most certain first.
 _HEADINGS = {
@@ -142,6 +142,8 @@ def _bindings(
             "unix",
         ):
             unit = ""
+        if channel in options.scaled and not is_unit(unit):
+            unit = RAW_UNIT
         try:
             factor = 1.0 if unit == RAW_UNIT else si_factor(channel, unit)
         except ValueError as error:
@@ -152,7 +154,7 @@ def _bindings(
             table = tables[number]
             raise InputError(
                 f"{table.where}, column '{table.columns[index].heading}': {error}; "
-                f"give --unit {channel}=UNIT, or --unit {channel}={RAW_UNIT} with a scale in the configuration"
+                f"give --unit {channel}=UNIT, or --unit {channel}={RAW_UNIT} with a configured scale"
             ) from None
         sign = -1 if options.map.get(channel, "").startswith("-") else 1
         yield number, Binding(index, unit, sign * factor)

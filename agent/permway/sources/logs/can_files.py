@@ -15,7 +15,7 @@ from permway.errors import InputError, require_extra
 from permway.sources.logs.can_frames import EXTENDED, Frames, frame_tables
 from permway.sources.logs.table import HEAD_ROWS, Contents, Notes
 from permway.tables.dates import zone_of
-from permway.tables.files import ByteStream, File, line_chunks, read_head, size_of
+from permway.tables.files import ByteStream, File, brief, line_chunks, read_head, size_of
 
 if TYPE_CHECKING:
     from can import Message
@@ -77,7 +77,7 @@ def _batches(file: File, messages: Iterable["Message"]) -> Iterator[Frames]:
         except InputError:
             raise
         except Exception as error:  # python-can passes on whatever parsing raises
-            raise InputError(f"{file}, after frame {before}: the log is damaged ({error})") from error
+            raise InputError(f"{file}, after frame {before}: the log is damaged ({brief(error)})") from error
         if not batch:
             return
         before += len(batch)

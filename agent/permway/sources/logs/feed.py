@@ -79,7 +79,8 @@ class Feed:
 
     def _batches(self, extent: Extent) -> Iterator[tuple[Batch, Floats]]:
         clocks = [name for name in ("time", "date") if name in self.bindings]
-        wanted = [self.bindings[name].column for name in (*self.channels, *clocks)]
+        channels = self.channels[:1] if extent is Extent.TAIL else self.channels
+        wanted = [self.bindings[name].column for name in (*channels, *clocks)]
         batches = self.table.read(wanted, extent if self.timed or extent is Extent.HEAD else Extent.ALL)
         if self.timed:
             timeline = Timeline(
@@ -182,12 +183,12 @@ class Feed:
                 held &= np.diff(values, prepend=last_row.get(name, np.nan)) == 0
                 last_row[name] = float(values[-1]) if rows[-1] == len(lat.values) - 1 else np.nan
             new &= ~held
-        return rows[new]
+        return rows.compress(new)
 
     def _thinned(self, time_s: Floats, rows: Ints) -> Ints:
         if not self.has_dense_rows:
             return rows
-        return rows[np.diff(np.floor(time_s[rows] / MIN_FIX_INTERVAL_S), prepend=-np.inf) > 0]
+        return rows.compress(np.diff(np.floor(time_s[rows] / MIN_FIX_INTERVAL_S), prepend=-np.inf) > 0)
 
     def _si(self, channel: str, values: Floats) -> Floats:
         factor = self.bindings[channel].factor

@@ -14,7 +14,7 @@ from permway.sources.logs.files import LogFile
 from permway.sources.logs.log import RECORDING_SUFFIX, Journey, Log, open_log
 
 # Each result, with the sets of channels that give it, best first.
-_RESULTS = {
+_RESULTS: dict[str, dict[tuple[str, ...], str]] = {
     "Track level": {
         ("axle_left_z", "axle_right_z"): "each rail, from the axle boxes",
         ("axle_left_z",): "from one axle box",

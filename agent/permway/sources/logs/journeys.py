@@ -46,7 +46,7 @@ def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> l
     files = list({path.resolve(): path for path in _expanded(paths)}.values())
     if options.position:
         files = [path for path in files if path.resolve() != options.position.resolve()] or files
-    if len(files) == 1:
+    if len(files) == 1 or options.join:
         return [files]
     spans, unreadable = _recordings([path for path in files if path.suffix == RECORDING_SUFFIX])
     journeys = list(spans)

@@ -9,7 +9,7 @@ import numpy as np
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS, Block, Series
+from permway.samples import CHANNEL_UNITS, Block, Series
 from permway.sources.logs.binding import list_columns
 from permway.sources.logs.feed import FIX_CHANNELS, Feed, Group
 from permway.sources.logs.files import LogFile, open_file, open_positions
@@ -55,13 +55,14 @@ class Chain:
     feeds: Sequence[Feed]
     groups: Sequence[Group]
     shift_s: float = 0.0
+    restarts: bool = False
 
     @property
     def has_sensors(self) -> bool:
         return any(group.timing for group in self.groups)
 
     def blocks(self) -> Iterator[Block]:
-        return evened(chained(self.feeds, self.groups, self.shift_s), self.groups)
+        return evened(chained(self.feeds, self.groups, self.shift_s, self.restarts), self.groups)
 
 
 class Journey:
@@ -86,11 +87,9 @@ class Journey:
         if "gyro_z" in found:
             found.add("yaw_rate")
         self.channels = frozenset(found & CHANNEL_UNITS.keys()) | ({"speed"} if options.speed else set())
-        self._align: Callable[[Block], Block] | None = None
+        self._align: Callable[[Iterator[Block]], Iterator[Block]] | None = None
         if self._is_track_only:
-            self._notes.add(
-                self._logs[0].path, "holds positions but no accelerations, so nothing is measured"
-            )
+            self._notes.add(self._logs[0].path, "holds no accelerations, so nothing is measured")
         if not self._has_distance:
             self._notes.add(self._logs[0].path, _NO_DISTANCE)
 
@@ -129,12 +128,13 @@ class Journey:
 
     @property
     def _is_track_only(self) -> bool:
-        """A receiver's log. In one with rows as dense as a sensor's, the accelerations have other names."""
+        """Only speed or positions. Unknown columns in rows as dense as a sensor's may be accelerations."""
         feeds = [feed for file in self._logs for feed in file.feeds]
-        return {"lat", "lon"} <= self.channels and not any(
-            feed.has_dense_rows or feed.table.name or not set(feed.channels) <= set(SLOW_CHANNELS)
+        has_unknown = (
+            feed.table.name or (feed.has_dense_rows and len(feed.bindings) < len(feed.table.columns))
             for feed in feeds
         )
+        return self._has_distance and bool(feeds) and not (self._logs[0].has_sensors or any(has_unknown))
 
     @property
     def _has_distance(self) -> bool:
@@ -149,7 +149,7 @@ class Journey:
             feed.fraction_read = 0.0
         blocks = self._merged()
         if self._align:
-            blocks = map(self._align, blocks)
+            blocks = self._align(blocks)
         return map(self._with_speed, blocks) if self._options.speed else blocks
 
     def _find_chains(self, receivers: Sequence[LogFile]) -> list[Chain]:
@@ -179,11 +179,12 @@ class Journey:
             for feed in (feed for file in files for feed in file.feeds):
                 tables.setdefault(frozenset(feed.channels), []).append(feed)
             for feeds in tables.values():
-                feeds.sort(key=lambda feed: feed.start_s)
+                restarts = self._options.join and not feeds[0].dated
+                feeds.sort(key=lambda feed: 0 if restarts else feed.start_s)
                 groups = [group for group in feeds[0].groups if self._is_usable(group, feeds[0], given)]
                 given |= {channel: feeds[0] for group in groups for channel in group.channels}
                 if groups:
-                    chains.append(Chain(feeds, groups, 0.0 if feeds[0].dated else shift_s))
+                    chains.append(Chain(feeds, groups, 0.0 if feeds[0].dated else shift_s, restarts))
         self.start_s = min([self.start_s, *(c.feeds[0].start_s + c.shift_s for c in chains if c.has_sensors)])
         return chains
 

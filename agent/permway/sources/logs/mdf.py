@@ -1,6 +1,8 @@
 """ASAM MDF files: groups of signals, and raw CAN frames."""
 
+import gc
 import logging
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -15,6 +17,7 @@ from permway.sources.logs.can_frames import EXTENDED, Frames, frame_tables
 from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
 from permway.tables.cells import Cells
 from permway.tables.dates import zone_of
+from permway.tables.files import brief
 from permway.tables.names import Column
 
 _BUS_EVENTS = ("CAN_", "LIN_", "FLX_", "ETH_")
@@ -27,10 +30,19 @@ class _File:
         # It would print a traceback for each fault that it also raises.
         logging.getLogger("asammdf").disabled = True
         self.path = path
+        problem = None
+        hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
         try:
-            self.mdf: Any = MDF(path, process_bus_logging=False)
+            self.mdf: Any = MDF(path, process_bus_logging=False)  # type: ignore[call-arg]
         except Exception as error:  # asammdf passes on whatever parsing raises
-            raise InputError(f"{path}: the MDF file is damaged or cut short ({error})") from error
+            problem = brief(error)
+        finally:
+            # A half-opened MDF fails again when it is collected, which would print a traceback.
+            if problem is not None:
+                gc.collect()
+            sys.unraisablehook = hook
+        if problem is not None:
+            raise InputError(f"{path}: the MDF file is damaged or cut short ({problem})")
         weakref.finalize(self, self.mdf.close)
         start = self.mdf.header.start_time
         self.start_s = (start if start.tzinfo else start.replace(tzinfo=zone_of(options))).timestamp()
@@ -48,7 +60,7 @@ class _File:
                 )
             except Exception as error:
                 raise InputError(
-                    f"{self.path}, after record {first}: the data is damaged ({error})"
+                    f"{self.path}, after record {first}: the data is damaged ({brief(error)})"
                 ) from error
             if len(signals[0]):
                 yield first, signals
@@ -73,8 +85,10 @@ class _File:
         for group, channel in groups:
             for _, (signal,) in self.signals(group, [channel], Extent.ALL):
                 fields = {
-                    name.rpartition(".")[2]: signal.samples[name] for name in signal.samples.dtype.names
+                    name.rpartition(".")[2]: signal.samples[name] for name in signal.samples.dtype.names or ()
                 }
+                if absent := {"ID", "DataBytes", "DataLength"} - fields.keys():
+                    raise InputError(f"{self.path}: its CAN frames lack the field {min(absent)}")
                 ids = fields["ID"].astype(np.int64) & 0x1FFF_FFFF
                 extended = (fields["IDE"] != 0) | (ids > 0x7FF) if "IDE" in fields else ids > 0x7FF
                 payloads = fields["DataBytes"].reshape(len(ids), -1)

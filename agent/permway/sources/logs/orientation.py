@@ -135,7 +135,7 @@ def _directions(level_mps2: Floats, along_mps2: Floats, speed_mps: Floats) -> Fl
 
 
 def _responses(level_mps2: Floats, along_mps2: Floats, across_mps2: Floats) -> Floats:
-    """The force for each unit of acceleration along and across the track, and with neither; zero if unknown."""
+    """The force per unit of acceleration along and across the track, and with neither; 0 if unknown."""
     known = np.isfinite(along_mps2)
     if known.sum() < 2 * SMOOTHING_BINS:
         return np.zeros((3, 3))

@@ -13,6 +13,7 @@ from permway.sources.logs.table import BATCH_ROWS, HEAD_ROWS, Batch, Contents, E
 from permway.tables.arrow import BadCellError, date_cells, is_textual, number_cells, text_number_cells
 from permway.tables.cells import Cells
 from permway.tables.dates import DateParser, is_date
+from permway.tables.files import brief
 from permway.tables.layout import MAX_COLUMNS
 from permway.tables.names import Column
 
@@ -22,7 +23,7 @@ def open_parquet(path: Path, options: LogOptions) -> Contents:
         metadata = pq.read_metadata(path)
         schema = metadata.schema.to_arrow_schema()
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path}: the Parquet file is damaged or cut short ({error})") from error
+        raise InputError(f"{path}: the Parquet file is damaged or cut short ({brief(error)})") from error
     names = schema.names
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path}: more columns than the limit of {MAX_COLUMNS:,}")
@@ -49,7 +50,9 @@ def open_parquet(path: Path, options: LogOptions) -> Contents:
                             ) from None
                     yield Batch(cells, place, before / metadata.num_rows)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{path}, after row {before}: the Parquet data is damaged ({error})") from error
+            raise InputError(
+                f"{path}, after row {before}: the Parquet data is damaged ({brief(error)})"
+            ) from error
 
     # pandas stores an index that has no name under this one.
     headings = [

@@ -1,6 +1,6 @@
 """Turns a phone's blocks into the vehicle's axes, after a first pass that finds them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from permway.samples import GRAVITY_MPS2, Block, Floats, Series
 from permway.sources.logs.orientation import BIN_S, MARGIN_S, Evidence, Motion, Stretch, find_stretches
 from permway.sources.logs.phone import ACCELEROMETER, GYROSCOPE
 from permway.sources.logs.plausibility import speeds_between_mps
-from permway.sources.logs.streams import joined
+from permway.sources.logs.streams import joined, part
 from permway.sources.logs.table import Notes
 
 # Speed is not interpolated across a longer loss of fixes.
@@ -21,7 +21,7 @@ MAX_FIX_GAP_S = 5.0
 
 def find_alignment(
     blocks: Iterable[Block], path: Path, start_s: float, notes: Notes
-) -> Callable[[Block], Block]:
+) -> Callable[[Iterator[Block]], Iterator[Block]]:
     motion = _motion(blocks, start_s)
     gravity_mps2 = float(np.median(np.linalg.norm(motion.force_mps2, axis=1)))
     if abs(gravity_mps2 / GRAVITY_MPS2 - 1) > 0.15:
@@ -107,7 +107,10 @@ def _speed_mps(time_s: Floats, fixes: Series) -> Floats:
     return np.where(gap_s <= MAX_FIX_GAP_S, np.interp(time_s, fix_s, speed_mps), np.nan)
 
 
-def _aligned(stretches: Sequence[Stretch], block: Block) -> Block:
+def _aligned(stretches: Sequence[Stretch], blocks: Iterator[Block]) -> Iterator[Block]:
+    """Handling between two stretches is NaN. What comes before the first or after the last is cut off."""
+    span_s = [stretches[0].start_s, stretches[-1].end_s]
+
     def turned(series: Series, channels: Sequence[str]) -> Floats:
         vectors = _vectors(series, channels)
         result = np.full((3, len(vectors)), np.nan)
@@ -125,4 +128,7 @@ def _aligned(stretches: Sequence[Stretch], block: Block) -> Block:
             return Series("yaw_rate", series.time_s, {"yaw_rate": turned(series, GYROSCOPE)[2]})
         return series
 
-    return replace(block, series=tuple(map(aligned, block.series)))
+    for block in blocks:
+        inside = (part(series, slice(*series.time_s.searchsorted(span_s))) for series in block.series)
+        if kept := tuple(aligned(series) for series in inside if len(series.time_s)):
+            yield replace(block, series=kept, until_s=max(float(series.time_s[-1]) for series in kept))

@@ -25,15 +25,17 @@ def joined(pieces: Sequence[Series]) -> Series:
     return Series(first.name, np.concatenate([piece.time_s for piece in pieces]), channels)
 
 
-def chained(feeds: Sequence[Feed], groups: Sequence[Group], shift_s: float) -> Iterator[Block]:
-    """The same table from consecutive files."""
+def chained(
+    feeds: Sequence[Feed], groups: Sequence[Group], shift_s: float, restarts: bool
+) -> Iterator[Block]:
+    """The same table from consecutive files. With `restarts`, each may count its time from zero again."""
     interval_s, spread_s = next(
         ((g.timing.interval_s, g.timing.spread_s) for g in groups if g.timing), (0, 0)
     )
     end_s = -np.inf
     for number, feed in enumerate(feeds):
-        if number and not feed.timed:
-            shift_s = end_s + interval_s
+        if number and (not feed.timed or (restarts and feed.start_s + shift_s <= end_s)):
+            shift_s = end_s + interval_s - feed.start_s
         if feed.start_s + shift_s < end_s - MAX_OVERLAP_S:
             raise InputError(
                 f"{feed.table.where}: time runs backwards; it starts {end_s - feed.start_s - shift_s:.6g} s "

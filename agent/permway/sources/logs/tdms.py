@@ -13,6 +13,7 @@ from permway.errors import InputError, require_extra
 from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
 from permway.tables.cells import Cells
 from permway.tables.dates import EARLIEST_DATE_S
+from permway.tables.files import brief
 from permway.tables.names import Column
 
 # When a waveform starts, and its sample interval.
@@ -29,7 +30,7 @@ class _File:
         try:
             self.tdms = TdmsFile.open(path)
         except Exception as error:  # npTDMS passes on whatever parsing raises
-            raise InputError(f"{path}: the TDMS file is damaged ({error})") from error
+            raise InputError(f"{path}: the TDMS file is damaged ({brief(error)})") from error
         weakref.finalize(self, self.tdms.close)
 
     def read(
@@ -50,7 +51,9 @@ class _File:
         try:
             values = channel.read_data(first, count)
         except Exception as error:
-            raise InputError(f"{self.path}, after sample {first}: the data is damaged ({error})") from error
+            raise InputError(
+                f"{self.path}, after sample {first}: the data is damaged ({brief(error)})"
+            ) from error
         if values.dtype.kind == "M":
             return Cells(_epoch_s(values), is_clock=True)
         if values.dtype.kind not in "fiub":

@@ -91,6 +91,8 @@ class _Reader:
                 return True
             last = len(row) - 1
             lengths = [_decimals(other[last]) for other in above if last < len(other)]
+            # Among sparse cells, a filled one is compared with those that are filled.
+            lengths = [length for length in lengths if length >= 0 or not row[last].strip()]
             if last in self._wanted:
                 return is_text(row[last]) or _decimals(row[last]) < min(lengths, default=0)
         return False

@@ -40,7 +40,7 @@ class Timeline:
 
     def _seconds(self, batch: Batch) -> Floats:
         cells = batch.cells[-2 if self._has_date else -1]
-        values = cells.dense().astype(np.float64, copy=False)
+        values: Floats = cells.dense().astype(np.float64, copy=False)
         if self._unit_s is None and len(rows := cells.filled_rows()[:1000]):
             self._unit_s = self._find_unit_s(cells, values[rows])
         unit_s = self._unit_s or 1.0

@@ -12,7 +12,7 @@ from permway.samples import Floats
 from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table
 from permway.sources.nmea import RANGE_ERROR_M, NmeaParser
 from permway.tables.cells import Cells
-from permway.tables.files import ByteStream, File, line_chunks, read_head
+from permway.tables.files import ByteStream, File, brief, line_chunks, read_head
 from permway.tables.names import Column
 
 # The whole XML tree is held in memory.
@@ -78,7 +78,7 @@ def open_gpx(file: File, notes: Notes) -> Contents:
         # Version 1.0 has a speed for each point, and many programs write it into 1.1 too.
         gpx = gpxpy.parse(data.decode("utf-8-sig", "replace"), "1.0" if b"<speed>" in data else None)
     except (gpxpy.gpx.GPXException, ValueError) as error:
-        raise InputError(f"{file}: this is not a readable GPX file ({error})") from error
+        raise InputError(f"{file}: this is not a readable GPX file ({brief(error)})") from error
     points = [point for track in gpx.tracks for segment in track.segments for point in segment.points]
     rows = _array((*_gpx_fix(point), number) for number, point in enumerate(points, 1) if point.time)
     if not len(rows):
