@@ -109,7 +109,7 @@ def accuracy(folder):
         "100 ms bursts, 20 ms jitter, -2000 ppm": wire.Delivery(-2000, 0.1, 0.02, seed=8),
     }
     log = axle_log(wandering(0, 3000, 65, 160, seed=51), 3000, seed=51)
-    print(f"D1 error above 60 km/h, 95th percentile. From memory: {p95(both_rails_mm(run(log), log)):.3f} mm")
+    print(f"D1 error above 60 km/h, 95th percentile. Direct: {p95(both_rails_mm(run(log), log)):.3f} mm")
     for title, delivery in deliveries.items():
         for encoding in ENCODINGS:
             traffic = traffic_of(encoding, {"time": log.time_s} | log.columns, delivery, folder)
@@ -120,7 +120,7 @@ def accuracy(folder):
 def cables(folder):
     log = axle_log(wandering(0, 1200, 90, 160, seed=52), 1200, seed=52)
     print(
-        f"In real time, 32 ms bursts, 5 ms jitter, +300 ppm. From memory: {p95(both_rails_mm(run(log), log)):.3f} mm"
+        f"Real time, 32 ms bursts, 5 ms jitter, +300 ppm. Direct: {p95(both_rails_mm(run(log), log)):.3f} mm"
     )
     for encoding, blocks in through_cables(
         ENCODINGS, log, wire.Delivery(300, 0.032, 0.005, 9), folder

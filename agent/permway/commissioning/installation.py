@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from permway.commissioning.checks import Check
 from permway.commissioning.survey import Reading, survey
@@ -37,6 +38,9 @@ def check_devices(config: Config, seconds: float) -> tuple[list[Reading], list[C
         for channel in source.channels
     }
     readings, checks = survey(blocks, channels, config, rates_hz)
+    if isinstance(config.sources[0], ReplaySource):
+        # A log has no cable to mend, and its first seconds need not be typical.
+        checks = [replace(check, outcome="warning") for check in checks]
     # A dead source explains its own channels.
     dead = {
         channel

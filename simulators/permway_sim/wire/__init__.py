@@ -5,6 +5,7 @@ from permway_sim.wire.outlets import CanGateway, Pty, PythonCanBus, TcpServer
 from permway_sim.wire.sending import Sender, SerialTrain
 from permway_sim.wire.serial_traffic import binary_traffic, frame, nmea_traffic, sentence, text_traffic
 from permway_sim.wire.traffic import Delivery, Traffic
+from permway_sim.wire.train import wire_up
 
 __all__ = [
     "CanGateway",
@@ -21,4 +22,5 @@ __all__ = [
     "nmea_traffic",
     "sentence",
     "text_traffic",
+    "wire_up",
 ]
