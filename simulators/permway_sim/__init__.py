@@ -1,1 +1,4 @@
-"""A simulated track, train and sensors. Shares no signal code with the agent that it tests."""
+"""A simulated railway with its truth: track, vehicle, sensors and their faults.
+
+It shares no signal code with the agent, so that it can judge it.
+"""

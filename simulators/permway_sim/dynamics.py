@@ -1,0 +1,231 @@
+"""What perfect sensors would feel on one journey, as spectra.
+
+The wheels follow the rails. Their accelerations are worked out in time from the profile's own derivatives,
+which is exact at any changing speed; the linear suspension is then a product of spectra.
+"""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import fft
+
+from permway_sim.defects import RAIL_ROWS, Joint
+from permway_sim.network import Itinerary
+from permway_sim.plan import CONTACT_SPACING_M, GRAVITY_MPS2
+from permway_sim.timetable import Timetable
+from permway_sim.track import Track
+from permway_sim.vehicle import FREQUENCIES_HZ, Motion, Vehicle
+from permway_sim.waves import STEP_M, Array, cycles_per_m, window
+
+_RATE_HZ = 500.0
+# Derivatives are tabulated this much finer than the profile, and read by linear interpolation.
+_REFINEMENT = 4
+_SLEEPER_SPACING_M, _SLEEPER_AMPLITUDE_M = 0.6, 1e-5
+# A wheelset runs straight over lateral waves shorter than this.
+_FOLLOWED_WAVE_M = 3.0
+_OUT_OF_ROUND_HARMONICS = (1.0, 0.4, 0.2)
+_BLOW_SPEED_MPS = 100 / 3.6
+# The wheelset rings on the track's stiffness: frequency, quality factor and weight of each mode.
+_RINGING = ((65.0, 4.0, 1.0), (160.0, 6.0, 0.5))
+_HUNTING_SHARE = {"axle_y": 1.2, "bogie_y": 1.0, "body_y": 0.1}
+# In a curve the leading wheels push the rails apart, up to a friction limit reached at this radius.
+_SPREADING_N, _SPREADING_RADIUS_M = 15e3, 300.0
+
+
+class _Tables:
+    """Finely sampled derivatives of a line's shape. Slope and second derivative share a complex number."""
+
+    def __init__(self, line: Track | Itinerary) -> None:
+        left, right, self._alignment, self._curvature = line.shape
+        self._level, self._roll = (left + right) / 2, (left - right) / CONTACT_SPACING_M
+        self._cycles = cycles_per_m(len(left))
+
+    def _fine(self, profile: Array, gain: Array | float = 1.0) -> Array:
+        spectrum = (fft.rfft(profile) * gain * _REFINEMENT).astype(np.complex64)
+        return np.asarray(fft.irfft(spectrum, len(profile) * _REFINEMENT))
+
+    def _derivatives(self, profile: Array, gain: Array | float = 1.0) -> Array:
+        slope = 2j * np.pi * self._cycles
+        return self._fine(profile, gain * slope) + np.complex64(1j) * self._fine(profile, gain * slope**2)
+
+    @cached_property
+    def bounce(self) -> Array:
+        return self._derivatives(self._level)
+
+    @cached_property
+    def roll(self) -> Array:
+        return self._derivatives(self._roll)
+
+    @cached_property
+    def sway(self) -> Array:
+        followed = 1 / np.sqrt(1 + (self._cycles * _FOLLOWED_WAVE_M) ** 4)
+        return self._derivatives(self._alignment, followed) + np.complex64(1j) * self.curvature
+
+    @cached_property
+    def curvature(self) -> Array:
+        return self._fine(self._curvature)
+
+    @cached_property
+    def tilt(self) -> Array:
+        return self._fine(self._roll)
+
+
+# Passes over one track follow each other, and share its tables.
+_tables_of = lru_cache(maxsize=1)(_Tables)
+
+
+class Dynamics:
+    """One period of a journey, from `start_s` of its timetable. Spectra are amplitudes at `frequency_hz`."""
+
+    def __init__(
+        self,
+        line: Track | Itinerary,
+        timetable: Timetable,
+        vehicle: Vehicle,
+        start_s: float,
+        period_s: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._line, self._vehicle, self._facing = line, vehicle, timetable.facing
+        self._tables = _tables_of(line)
+        size = fft.next_fast_len(round(period_s * _RATE_HZ), real=True)
+        self.time_s = start_s + np.arange(size) * (period_s / size)
+        self.frequency_hz = np.arange(size // 2 + 1) / period_s
+        self._chainage_m, speed, acceleration = timetable.motion(self.time_s)
+        self.speed_mps, self._acceleration = speed.astype(np.float32), acceleration.astype(np.float32)
+        self._speed_squared = self.speed_mps**2
+        self._wheel_phases = rng.uniform(0, 1, (2, len(_OUT_OF_ROUND_HARMONICS)))
+        self._cells: dict[int, tuple[Array, Array]] = {}
+        self._wheelsets: dict[tuple[Motion, int], Array] = {}
+
+    def spectrum(self, channel: str) -> Array:
+        """Without gravity's steady 1 g."""
+        if channel in ("axle_left_z", "axle_right_z"):
+            arm_m = self._vehicle.axle_box_spacing_m / 2 * (1 if channel == "axle_left_z" else -1)
+            return self._wheelset("bounce", 0) + arm_m * self._wheelset("roll", 0)
+        if channel == "body_x":
+            return _spectrum(self._facing * self._acceleration)
+        if channel == "yaw_rate":
+            return _spectrum(self.speed_mps * self._read(self._tables.curvature, 0))
+        if channel in ("force_left_y", "force_right_y"):
+            return self._half_guiding_force + self._spreading * (-1 if channel == "force_left_y" else 1)
+        spectrum = self._wheelset("sway", 0) if channel == "axle_y" else self._sprung(channel)
+        if self._vehicle.hunting and channel in _HUNTING_SHARE:
+            return spectrum + _HUNTING_SHARE[channel] * self._hunting
+        return spectrum
+
+    def _sprung(self, channel: str) -> Array:
+        total = np.zeros(len(self.frequency_hz), np.complex64)
+        for motion, gains in self._vehicle.responses[channel].items():
+            for axle, gain in enumerate(gains.astype(np.complex64)):
+                total += _between(gain, *self._frequency_cells) * self._wheelset(motion, axle)
+        return total
+
+    @cached_property
+    def _frequency_cells(self) -> tuple[Array, Array]:
+        return _split(np.interp(self.frequency_hz, FREQUENCIES_HZ, np.arange(len(FREQUENCIES_HZ))))
+
+    def _axle_m(self, axle: int) -> Array:
+        return self._chainage_m - self._facing * self._vehicle.axles_behind_m[axle]
+
+    def _read(self, table: Array, axle: int) -> Array:
+        if axle not in self._cells:
+            cell, share = _split((self._axle_m(axle) - self._line.start_m) * (_REFINEMENT / STEP_M))
+            self._cells[axle] = cell % len(table), share
+        return _between(table, *self._cells[axle])
+
+    def _wheelset(self, motion: Motion, axle: int) -> Array:
+        if (motion, axle) not in self._wheelsets:
+            derivatives = self._read(getattr(self._tables, motion), axle)
+            felt = derivatives.real * self._acceleration + derivatives.imag * self._speed_squared
+            if motion == "sway":
+                felt += GRAVITY_MPS2 * self._read(self._tables.tilt, axle)
+                spectrum = _spectrum(self._facing * felt)
+            elif motion == "bounce":
+                felt += self._wave(axle, _SLEEPER_SPACING_M, _SLEEPER_AMPLITUDE_M, 0.0)
+                spectrum = self._with_wheels(felt, axle, (0.5, 0.5))
+            else:
+                arms = 1 / CONTACT_SPACING_M, -1 / CONTACT_SPACING_M
+                spectrum = self._with_wheels(self._facing * felt, axle, arms)
+            self._wheelsets[motion, axle] = spectrum
+        return self._wheelsets[motion, axle]
+
+    def _wave(self, axle: int, wavelength_m: float, amplitude_m: float, phase_turns: float) -> Array:
+        turns = self._axle_m(axle) / wavelength_m + phase_turns
+        angle = (turns - np.floor(turns)).astype(np.float32) * (2 * np.pi)
+        rad_per_m = 2 * np.pi / wavelength_m
+        curving = rad_per_m * self._speed_squared * np.sin(angle)
+        return np.asarray(amplitude_m * rad_per_m * (self._acceleration * np.cos(angle) - curving))
+
+    def _with_wheels(self, felt: Array, axle: int, weights: tuple[float, float]) -> Array:
+        """Add what the vehicle's left and right wheel each meet alone: their own shape, and blows."""
+        turn_m = np.pi * self._vehicle.wheel_diameter_m
+        blows = np.zeros_like(felt)
+        for wheel, weight in enumerate(weights):
+            if axle == 0 and self._vehicle.out_of_round_mm:
+                for order, share in enumerate(_OUT_OF_ROUND_HARMONICS):
+                    amplitude_m = weight * share * self._vehicle.out_of_round_mm / 1000
+                    felt += self._wave(0, turn_m / (order + 1), amplitude_m, self._wheel_phases[wheel, order])
+            rail = wheel if self._facing > 0 else 1 - wheel
+            joints = [d for d in self._line.defects if isinstance(d, Joint) and rail in RAIL_ROWS[d.rail]]
+            if joints:
+                places_m, peaks = np.array(sorted((j.chainage_m, j.peak_mps2) for j in joints)).T
+                self._strike(blows, axle, places_m, weight * peaks)
+            if axle == wheel == 0 and self._vehicle.wheel_flat_mps2:
+                places_m = np.arange(self._chainage_m.min(), self._chainage_m.max() + turn_m, turn_m)
+                self._strike(
+                    blows, 0, places_m, np.full(len(places_m), weight * self._vehicle.wheel_flat_mps2)
+                )
+        return _spectrum(felt) + _spectrum(blows) * self._ringing if blows.any() else _spectrum(felt)
+
+    def _strike(self, blows: Array, axle: int, places_m: Array, peaks_mps2: Array) -> None:
+        passed = np.searchsorted(places_m, self._axle_m(axle))
+        samples = np.flatnonzero(np.diff(passed))
+        struck = np.minimum(passed[samples], passed[samples + 1])
+        blows[samples] += peaks_mps2[struck] * np.abs(self.speed_mps[samples]) / _BLOW_SPEED_MPS
+
+    @cached_property
+    def _ringing(self) -> Array:
+        """The answer to a blow, with a peak of one. It leaves the wheel neither moving nor displaced."""
+        ringing = np.zeros(len(self.frequency_hz), complex)
+        for frequency_hz, quality, weight in _RINGING:
+            s = 1j * self.frequency_hz / frequency_hz
+            ringing += weight * s**3 / ((1 + s / quality + s**2) * (1 + s) ** 2)
+        ringing *= np.clip((240 - self.frequency_hz) / 60, 0, 1)
+        return np.asarray(ringing / np.abs(fft.irfft(ringing)).max(), np.complex64)
+
+    @cached_property
+    def _hunting(self) -> Array:
+        hunting = self._vehicle.hunting
+        assert hunting
+        envelope = window(self.time_s, hunting.start_s, hunting.end_s, 2.0)
+        envelope *= np.clip((np.abs(self.speed_mps) * 3.6 - hunting.above_kmh) / 5, 0, 1)
+        return _spectrum(
+            hunting.amplitude_mps2 * envelope * np.sin(2 * np.pi * hunting.frequency_hz * self.time_s)
+        )
+
+    @cached_property
+    def _half_guiding_force(self) -> Array:
+        vehicle = self._vehicle
+        force = vehicle.wheelset_mass_kg * self.spectrum("axle_y")
+        force += vehicle.bogie_mass_kg / 2 * self.spectrum("bogie_y")
+        return (force + vehicle.body_mass_kg / 4 * self.spectrum("body_y")) / 2
+
+    @cached_property
+    def _spreading(self) -> Array:
+        tightness = np.abs(self._read(self._tables.curvature, 0)) * _SPREADING_RADIUS_M
+        return _spectrum(_SPREADING_N * np.minimum(tightness, 1))
+
+
+def _spectrum(signal: Array) -> Array:
+    return np.asarray(fft.rfft(signal.astype(np.float32, copy=False), norm="forward"))
+
+
+def _split(position: Array) -> tuple[Array, Array]:
+    cell = np.floor(position)
+    return cell.astype(np.intp), (position - cell).astype(np.float32)
+
+
+def _between(table: Array, cell: Array, share: Array) -> Array:
+    low = table.take(cell)
+    return np.asarray(low + (table.take(cell + 1, mode="wrap") - low) * share)
