@@ -129,7 +129,7 @@ class Feed:
             if group.channels[0] in FIX_CHANNELS:
                 series.append(self._fixes(batch, time_s, group, cells, last_row))
             elif group.scattered:
-                rows = np.unique(np.concatenate([cells[channel].filled_rows() for channel in group.channels]))
+                rows = _union([cells[channel].filled_rows() for channel in group.channels])
                 values = {c: self._checked(c, cells[c].take(rows), batch, rows) for c in group.channels}
                 series.append(Series(group.name, time_s[rows], values))
             else:
@@ -156,7 +156,7 @@ class Feed:
         if is_position:
             fixes = self._thinned(time_s, self._new_positions(cells["lat"], cells["lon"], last_row))
             news.append(fixes)
-        rows = np.unique(np.concatenate(news or [cells["gnss_accuracy"].filled_rows()]))
+        rows = _union(news or [cells["gnss_accuracy"].filled_rows()])
         values = {
             c: self._checked(c, cells[c].take(rows), batch, rows).astype(np.float64) for c in group.channels
         }
@@ -218,6 +218,12 @@ class Feed:
             f"{where}, column '{self.table.columns[binding.column].heading}'{read_as}: {reason}; "
             f"state its unit in the heading or with --unit {channel}=UNIT"
         )
+
+
+def _union(row_sets: Sequence[Ints]) -> Ints:
+    """Each set is in order already, so this is far quicker than `np.unique`."""
+    rows = np.sort(np.concatenate(row_sets), kind="stable")
+    return rows.compress(np.diff(rows, prepend=-1) > 0)
 
 
 def _is_scattered(rows: Ints, slow_rows: Sequence[Ints]) -> bool:

@@ -17,7 +17,7 @@ from permway.sources.logs.can_frames import EXTENDED, Frames, frame_tables
 from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
 from permway.tables.cells import Cells
 from permway.tables.dates import zone_of
-from permway.tables.files import brief
+from permway.tables.files import brief, read_head
 from permway.tables.names import Column
 
 _BUS_EVENTS = ("CAN_", "LIN_", "FLX_", "ETH_")
@@ -30,10 +30,14 @@ class _File:
         # It would print a traceback for each fault that it also raises.
         logging.getLogger("asammdf").disabled = True
         self.path = path
+        # Given a path, asammdf reads every record for each batch. But it needs one to finalise a copy.
+        self._stream = path.open("rb")
+        weakref.finalize(self, self._stream.close)
+        source = path if read_head(path, 5) == b"UnFin" else self._stream
         problem = None
         hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
         try:
-            self.mdf: Any = MDF(path, process_bus_logging=False)  # type: ignore[call-arg]
+            self.mdf: Any = MDF(source, process_bus_logging=False)  # type: ignore[call-arg]
         except Exception as error:  # asammdf passes on whatever parsing raises
             problem = brief(error)
         finally:
