@@ -23,7 +23,8 @@ _FORKS.set_forkserver_preload(
         "permway.onboard.service",
         "permway.sources.live.replaying",
         "filterpy.kalman",
-        "pyarrow.parquet",
+        "permway.sources.logs.parquet",
+        "shapely",
         "typer",
     ]
 )

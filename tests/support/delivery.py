@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 from permway.condition.history import stored_passes
+from permway.errors import InputError
 from permway.store import Store
 from permway.uplink.messages import NUMBERED_TOPICS, Alert, Batch, Numbered, Request, Resend, Topic, decode
 from permway_sim.defects import Dip
@@ -57,7 +58,10 @@ class Inbox:
         return sorted(expected.keys() - self.update().payloads.keys())
 
     def expect(self, expected):
-        wait_until(lambda: not self.missing(expected), "every committed message")
+        wait_until(
+            lambda: len(self.update().payloads) >= len(expected) and not self.missing(expected),
+            "all that was committed",
+        )
         assert all(self.payloads[number] == payload for number, payload in expected.items())
         return {
             "committed": len(expected),
@@ -86,6 +90,14 @@ def backlog_of(folder):
         return store.outbox.backlog()
 
 
+def issued(folder):
+    try:
+        with Store(folder / "state", read_only=True) as store:
+            return store.outbox.issued_seq
+    except InputError:  # The agent has not made it yet.
+        return 0
+
+
 def write_journeys(folder, count, length_m=2000):
     """A route with three dips, and a log of it for each of that many days."""
     dips = [Dip(0.3 * length_m, 12), Dip(0.5 * length_m, 16), Dip(0.7 * length_m, 24)]
@@ -108,18 +120,19 @@ def kills(broker, folder, count, journeys):
 
     def start(log):
         return AgentProcess(
-            write_config(folder, broker.port, replaying(log, 200), {"batch_s": 0}, route=route)
+            write_config(folder, broker.port, replaying(log, 120), {"batch_s": 0}, route=route)
         )
 
     with Subscriber(broker.port) as subscriber:
         for log in logs:
-            for _ in range(count // journeys):
+            for life in range(lives := count // journeys):
                 before = len(expected)
+                # The first kill of a journey hits the start-up. The others hit ever further along the line.
+                goal = before + chance.randint(1, 1 + 8 * life // lives) if life else 0
                 with start(log) as agent:
-                    # Most kills wait until the agent runs; the others hit its start-up.
-                    if chance.random() < 0.8 and expected:
-                        wait_until(lambda agent=agent: agent.logged("running"))
-                    time.sleep(chance.uniform(0, 0.45))
+                    while goal and issued(folder) < goal and not agent.logged(ENDED):
+                        time.sleep(0.005)
+                    time.sleep(chance.uniform(0, 0.05))
                 now = committed(folder / "state")
                 assert expected.items() <= now.items(), "a kill undid or changed a committed message"
                 expected, busy_kills = now, busy_kills + (len(now) > before)
@@ -131,6 +144,7 @@ def kills(broker, folder, count, journeys):
         figures = inbox.expect(expected)
     with Store(folder / "state", read_only=True) as store:
         passes = {start_m: kept for _, start_m, kept in stored_passes(store)}
+    assert busy_kills >= count / 2, "the kills must hit an agent at work"
     assert len(passes) >= 15
     assert {len(kept) for kept in passes.values()} == {journeys}, "a pass was lost, or counted twice"
     # State and messages commit together: every stored pass was sent, and no alert was raised twice.

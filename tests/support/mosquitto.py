@@ -46,7 +46,8 @@ class Mosquitto:
         config = self.folder / "mosquitto.conf"
         config.write_text(
             f"user {getpass.getuser()}\npersistence true\npersistence_location {self.folder}/\n"
-            f"set_tcp_nodelay true\nmax_queued_messages 999999\nlistener {self.port} 127.0.0.1\n{self.settings}\n"
+            "set_tcp_nodelay true\nmax_queued_messages 999999\n"
+            f"listener {self.port} 127.0.0.1\n{self.settings}\n"
         )
         with self.log.open("ab") as log:
             self._process = subprocess.Popen([self.program, "-c", config], stdout=log, stderr=log)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from permway.config.file import Config
 from permway.config.service import BYTES_PER_MB
 from permway.config.versions import config_version, file_version
-from permway.errors import InputError
 from permway.onboard.dispatch import Dispatch
 from permway.onboard.keeper import Keeper
 from permway.onboard.metrics import Exporter, Snapshot
@@ -32,7 +31,7 @@ DRAIN_S = 8.0
 # How long a drop, or a store set aside, keeps the health at "degraded". The counts themselves last.
 INCIDENT_S = 3600.0
 # Rings are meant to turn over. The loss of anything else is an incident.
-_ROUTINE_DROPS = ("journal", "recent_profile", "raw_files", "damaged_store")
+_ROUTINE_DROPS = ("journal", "recent_profile", "raw_files", "raw_alert_files", "damaged_store")
 
 log = logging.getLogger(__name__)
 
@@ -99,18 +98,13 @@ class Agent:
         return Pipeline(self._config, self._live.channels, self._route, self._keeper, kept_passes=KEPT_PASSES)
 
     async def _measure(self) -> None:
-        try:
-            async for block in self._live.blocks():
-                self._block = block
-                with self._exporter.block_seconds.time():
-                    self._take(self._pipeline.feed(block))
-                if self._recorder:
-                    self._recorder.write(block)
-                self._progress_at_s = time.monotonic()
-        except InputError:
-            # What was committed before the bad place in a log stands; nothing after it is guessed.
-            self._dispatch.flush()
-            raise
+        async for block in self._live.blocks():
+            self._block = block
+            with self._exporter.block_seconds.time():
+                self._take(self._pipeline.feed(block))
+            if self._recorder:
+                self._recorder.write(block)
+            self._progress_at_s = time.monotonic()
         self._finish()
         log.info("the replay has ended")
 
@@ -156,8 +150,8 @@ class Agent:
         if not self._keeper.disk_trouble:
             left_bytes = int(self._config.storage.max_mb * BYTES_PER_MB) - self._keeper.stores[0].size_bytes
             self._recorder.shrink_to(max(0, left_bytes))
-        for name, count in self._recorder.counts.items():
-            what = f"raw_{name.removeprefix('dropped_')}"
+        for name in ("files", "alert_files", "blocks"):
+            what, count = f"raw_{name}", self._recorder.counts[f"dropped_{name}"]
             self._keeper.count_drop(what, count - self._raw_drops.get(what, 0))
             self._raw_drops[what] = count
 

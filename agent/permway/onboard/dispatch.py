@@ -59,14 +59,14 @@ class Dispatch:
         halted = self._last_row_s is not None and now_s - self._last_row_s > HALT_S
         if halted:
             self._last_row_s = None
-        if held.alerts or self._traces.due or halted or len(held.segments) + len(held.ride) >= BATCH_ROWS:
-            self.flush(halted=halted)
-        elif self._held_since_s is None and (held.changes or held.profiles or self._has_rows()):
+        if self._held_since_s is None and (held.changes or held.profiles or self._has_rows()):
             self._held_since_s = time.monotonic()
+        if held.alerts or self._traces.due or halted or self._batch_is_ready():
+            self.flush(halted=halted)
 
     def tick(self) -> None:
         """Call about once a second."""
-        if self._held_since_s is not None and time.monotonic() - self._held_since_s >= self._batch_s:
+        if self._batch_is_ready():
             self.flush()
         elif self._held_since_s is None:
             self._keeper.retry()
@@ -104,6 +104,12 @@ class Dispatch:
             outcome = {"error": "give one of resend and stretch"}
         self._wake()
         return reply(request_id=request.request_id, **outcome)
+
+    def _batch_is_ready(self) -> bool:
+        if self._held_since_s is None:
+            return False
+        rows = len(self._held.segments) + len(self._held.ride)
+        return rows >= BATCH_ROWS or time.monotonic() - self._held_since_s >= self._batch_s
 
     def _has_rows(self) -> bool:
         return bool(self._held.segments or self._held.states or self._held.ride)

@@ -21,6 +21,7 @@ from permway.store.database import explained, is_damage
 from permway.store.recovery import mark_damaged
 from permway.uplink.connection import Broker
 from permway.uplink.link import first_error
+from permway.uplink.messages import MESSAGE_TYPES
 
 
 async def run_agent(
@@ -32,8 +33,10 @@ async def run_agent(
     # All that the user supplied is checked before the state is touched.
     broker = Broker(config.mqtt)
     route = load_route(config.route) if config.route else None
+    # Left to their first use, these would hold up an alert.
+    for kind in MESSAGE_TYPES.values():
+        kind.model_rebuild()
     if route:
-        # Left to the first segment, this import would hold up the loop for a second.
         importlib.import_module("filterpy.kalman")
     async with AsyncExitStack() as opened:
         live = await opened.enter_async_context(open_sources(config.sources))

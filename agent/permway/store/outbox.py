@@ -17,6 +17,7 @@ class Outbox:
         self._database = database
         self._ledger = ledger
         self.stream: str = ledger.get("stream")
+        self._backlog, self._counted_at = 0, (-1, -1)
 
     @property
     def issued_seq(self) -> int:
@@ -62,7 +63,14 @@ class Outbox:
         return len(kept), [(before + 1, after - 1) for before, after in edges if after - before > 1]
 
     def backlog(self) -> int:
-        return int(self._database.execute("SELECT count(*) FROM messages WHERE delivered = 0").fetchone()[0])
+        """Counted again only after a write, as it is asked for every second. Not inside a transaction."""
+        version = self._database.total_changes, self._database.execute("PRAGMA data_version").fetchone()[0]
+        if version != self._counted_at:
+            (self._backlog,) = self._database.execute(
+                "SELECT count(*) FROM messages WHERE delivered = 0"
+            ).fetchone()
+            self._counted_at = version
+        return self._backlog
 
     def resendable(self) -> tuple[int | None, int | None]:
         """The lowest and highest number kept. Between them, dropped results may have left holes."""

@@ -4,9 +4,9 @@ import asyncio
 import socket
 import ssl
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
@@ -18,6 +18,8 @@ from permway.uplink.messages import NUMBERED_TOPICS, Topic
 
 _ECHO_WAIT_S = 10.0
 _INCOMING_LIMIT = 200
+
+T = TypeVar("T")
 
 
 class RefusedError(Exception):
@@ -99,6 +101,15 @@ class Connection(aiomqtt.Client):
         self._client._sock_close()
         if self._disconnected.done() and not self._disconnected.cancelled():
             self._disconnected.exception()
+
+    async def _wait_for(self, fut: Awaitable[T], timeout: float | None) -> T:
+        # aiomqtt's own uses asyncio.wait_for, which in Python 3.11 swallows a cancellation that comes
+        # with the answer. The task would outlive its connection, and the link would never reconnect.
+        try:
+            async with asyncio.timeout(timeout or self.timeout):
+                return await fut
+        except TimeoutError:
+            raise aiomqtt.MqttError("the broker did not answer in time") from None
 
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
