@@ -45,4 +45,6 @@ def regress(measured: Floats, causes: Sequence[Floats], independent_share: float
     information = float(unexplained @ unexplained) * independent_share
     if information <= 0:
         return None
-    return Estimate(float(coefficients[0]), float(np.sqrt(np.mean(residuals[kept] ** 2) / information)))
+    # The scatter that counts is the one where the cause acts, unless that is small by luck.
+    variance = max(np.mean(residuals[kept] ** 2), np.average(residuals[kept] ** 2, weights=unexplained**2))
+    return Estimate(float(coefficients[0]), float(np.sqrt(variance / information)))

@@ -53,7 +53,7 @@ def check_devices(config: Config, seconds: float) -> tuple[list[Reading], list[C
 
 def check_services(config: Config) -> Iterator[Check]:
     if config.route is None:
-        yield Check("route", "warning", "none: results have no chainage, and no segment state is kept")
+        yield Check("route", "warning", "not set, so results are unmapped and no segment state is kept")
     else:
         yield _attempt("route", _describe_route, config)
     if (folder := config.state_dir) is None:
@@ -109,7 +109,7 @@ def _attempt(subject: str, describe: Callable[[Config], str], config: Config) ->
     try:
         return Check(subject, "ok", describe(config))
     except (InputError, OSError) as error:
-        return Check(subject, "failed", _words(error))
+        return Check(subject, "failed", _words(error).removeprefix(f"{subject} "))
 
 
 def _words(error: Exception) -> str:

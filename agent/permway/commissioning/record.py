@@ -12,10 +12,10 @@ from permway.commissioning.trial import TrialResult
 from permway.config.file import Config
 from permway.config.settings import Settings
 from permway.config.versions import config_version, file_version
-from permway.report.page import Badge, Page
+from permway.report.page import Badge, Page, Tone
 
 SCHEMA = 1
-_TONES = {"ok": "good", "warning": "alert", "failed": "immediate", "not checked": "plain"}
+_TONES: dict[str, Tone] = {"ok": "good", "warning": "alert", "failed": "immediate", "not checked": "plain"}
 
 
 def write_record(folder: Path, config: Config, trial: TrialResult) -> Path:
@@ -42,7 +42,7 @@ def write_record(folder: Path, config: Config, trial: TrialResult) -> Path:
     page.facts(
         {
             "Result": Badge(_result(trial.checks), _TONES[_worst(trial.checks)]),
-            "Trial began, UTC": f"{start:%Y-%m-%d %H:%M}" if start else "undated",
+            "Trial run": f"{start:%Y-%m-%d}" if start else "undated",
             "Distance": f"{trial.distance_km:.1f} km",
             "Top speed": f"{trial.top_speed_kmh:.0f} km/h",
         }

@@ -30,16 +30,17 @@ MIN_CANT_M = 0.04
 
 def check_sides(trial: Trial) -> Iterator[Check]:
     step = GRID_HZ // RATE_HZ
-    count = len(trial.time_s) // step
 
     def coarse(values: Floats) -> Floats:
-        means: Floats = values[: count * step].reshape(count, step).mean(axis=1)
         # A lost sample must not blank the many seconds that the smoothing reaches over.
-        known = np.flatnonzero(np.isfinite(means))
-        return on_grid(np.arange(count) / RATE_HZ, known / RATE_HZ, means[known])
+        known = np.isfinite(values)
+        bridged = on_grid(trial.time_s, trial.time_s[known], values[known])
+        # A plain mean would fold the track's irregularity into waves as long as a curve.
+        quiet: Floats = gaussian_filter1d(bridged, step, truncate=6)
+        return quiet[::step]
 
     fast = {name: coarse(values) for name, values in trial.fast.items()}
-    travel_mps, turn_rad_per_s = _course(trial, trial.time_s[step // 2 :: step][:count])
+    travel_mps, turn_rad_per_s = _course(trial, trial.time_s[::step])
     signed_mps = coarse(trial.speed_mps)
     # In reverse, the vehicle's left is on the right of its travel.
     speed_mps = np.where(signed_mps < 0, -travel_mps, travel_mps)

@@ -76,7 +76,8 @@ def survey(
 
 def calibrated(settings: Settings, channel: str, values: Floats) -> Floats:
     sensor = settings.channel(channel)
-    return (values.astype(float) * sensor.scale + sensor.offset) * (-1 if sensor.axis == "reversed" else 1)
+    scaled: Floats = values.astype(float) * sensor.scale + sensor.offset
+    return -scaled if sensor.axis == "reversed" else scaled
 
 
 def gravity_check(channel: str, mean_mps2: float) -> Check | None:

@@ -31,7 +31,7 @@ class Trial:
     gnss_speed_mps: Floats
 
     def distance_m(self, time_s: Floats) -> Floats:
-        return np.interp(time_s, self.time_s, np.nancumsum(np.abs(self.speed_mps)) / GRID_HZ)
+        return np.asarray(np.interp(time_s, self.time_s, np.nancumsum(np.abs(self.speed_mps)) / GRID_HZ))
 
 
 def read_trial(name: str, blocks: Iterable[Block], start_s: float, settings: Settings) -> Trial:
