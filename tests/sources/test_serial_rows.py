@@ -74,6 +74,17 @@ def test_a_loggers_own_stamps_show_lost_lines_but_not_its_jitter():
     assert np.diff(time_s) * 100 == pytest.approx(np.diff(number), rel=0.003)
 
 
+@pytest.mark.parametrize("counter", [lambda n: 7, lambda n: -n])
+def test_a_counter_that_does_not_count_is_named_and_holds_nothing_up(counter):
+    def encode(first, end):
+        return b"".join(frame(counter(n), 1, bytes(4)) for n in range(first, end))
+
+    table = {"kind": "serial", "rate_hz": 100, "fields": ["body_z"]}
+    bench = Bench(Traffic(table, np.arange(1000) / 100, encode))
+    assert list(bench.run(9))[-1].until_s > 8
+    assert "counter does not rise" in bench.live.health()[0].detail
+
+
 def test_a_unit_that_does_not_fit_is_refused():
     with pytest.raises(InputError, match="field body_z: 'km/h' is not a unit"):
         play(bytes, fields=[{"channel": "body_z", "unit": "km/h"}])

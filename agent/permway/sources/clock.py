@@ -25,6 +25,10 @@ BREAK_S = 0.05
 # The level goes with the square of the sample interval, so steering changes it by 0.2 % at most.
 MAX_SLEW = 1e-3
 STEERING_S = 5.0
+# A stated rate this far off is no crystal's error, and says nothing.
+WRONG_LABEL = 0.2
+# A faster rate comes from a counter that does not count samples.
+MIN_PERIOD_S = 1 / 50_000
 
 
 class SampleClock:
@@ -162,7 +166,7 @@ class SampleClock:
                 return False
             index, arrival_s = self._index[:count] - self._index[0], self._arrival_s[:count]
             period_s = _first_period_s(index, arrival_s, self._believed_period_s)
-            if period_s is None:
+            if period_s is None or period_s < MIN_PERIOD_S:
                 self.counts["dropped_samples"] += count
                 self._discard(count)
                 continue
@@ -224,7 +228,7 @@ def _period_s(index: Floats, arrival_s: Floats, believed_s: float | None) -> flo
         # Only a strict improvement moves on, so rounding cannot make this cycle.
         left = int(slopes.argmax()) if slopes.max() > slopes[left] * (1 + 1e-12) else left
     slope_s = float(slopes[left])
-    if believed_s is None:
+    if believed_s is None or abs(believed_s - slope_s) > WRONG_LABEL * slope_s:
         return slope_s
     above_s = arrival_s - index * slope_s
     scatter_s = float(np.median(above_s) - above_s.min())
@@ -246,4 +250,4 @@ def _first_period_s(index: Ints, arrival_s: Floats, believed_s: float | None) ->
     median_s = float(np.median(np.diff(arrival_s[best]) / np.diff(index[best])))
     if period_s == believed_s or abs(period_s / median_s - 1) < 0.05:
         return period_s
-    return believed_s if believed_s and abs(believed_s / median_s - 1) < 0.2 else median_s
+    return believed_s if believed_s and abs(believed_s / median_s - 1) < WRONG_LABEL else median_s

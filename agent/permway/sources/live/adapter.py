@@ -9,11 +9,13 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from permway.samples import FAST_CHANNELS, Floats, Ints, Series
-from permway.sources.clock import SampleClock
+from permway.sources.clock import HOLD_S, SETTLE_S, SampleClock
 
 Chunk = TypeVar("Chunk", bound=Sized)
 # No sensor reads this in SI units, and such a number would overflow further on.
 ABSURD = 1e9
+# Longer than the clock ever holds samples back.
+STUCK_S = SETTLE_S + HOLD_S + 0.5
 
 
 class Stream:
@@ -29,15 +31,22 @@ class Stream:
         self.channels = tuple(channels)
         self.fast = any(channel in FAST_CHANNELS for channel in channels)
         self.heard_s = self.given_s = -np.inf
+        self._waiting_since_s = np.inf
         self._clock = clock
         self._position = [self.channels.index(name) for name in ("lat", "lon") if held and name in channels]
         self._last_position = np.full((1, 2), np.nan)
         self._parts: list[tuple[Floats, Floats]] = []
 
+    @property
+    def is_stuck(self) -> bool:
+        """Rows keep arriving, but none can be given a time."""
+        return self._clock is not None and self.heard_s - self._waiting_since_s > STUCK_S
+
     def add(self, time_s: Floats, values: Floats, counter: Ints | None = None) -> None:
         """`values` has a row per sample and a column per channel. `time_s` is when each row arrived."""
         values[~(np.abs(values) < ABSURD)] = np.nan
         self.heard_s = float(time_s[-1])
+        self._waiting_since_s = min(self._waiting_since_s, self.heard_s)
         if self._clock is not None:
             self._parts.append(self._clock.feed(time_s, values, counter))
             return
@@ -47,6 +56,7 @@ class Stream:
         self._parts.append((time_s[last], values[last]))
 
     def flush(self) -> None:
+        self._waiting_since_s = np.inf
         if self._clock is not None:
             self._parts.append(self._clock.flush())
 
@@ -64,7 +74,7 @@ class Stream:
         self._parts.clear()
         if not rows:
             return None
-        values = np.concatenate(rows)
+        values, self._waiting_since_s = np.concatenate(rows), np.inf
         if self._position:
             self._blank_held_positions(values)
         counts["samples"] += len(values)

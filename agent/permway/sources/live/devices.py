@@ -60,10 +60,15 @@ class Device:
             run.append((arrival_s, chunk))
         self.adapter.parse(run)
         since_s = polled_s - self.config.silence_s
-        self.alive = [stream for stream in self.adapter.streams if is_open and stream.heard_s > since_s]
+        alive = []
         for stream in self.adapter.streams:
-            if stream not in self.alive:
+            if not is_open or stream.heard_s <= since_s:
                 stream.flush()
+            elif stream.is_stuck:
+                self.adapter.trouble = "rows arrive, but their counter does not rise by one for each"
+            else:
+                alive.append(stream)
+        self.alive = alive
         self._update_state(now_s)
 
     def health(self) -> SourceHealth:
