@@ -6,6 +6,7 @@ from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.position.locator import Locator
 from permway_sim import faults
+from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss, Slip
 from permway_sim.timetable import service, steady
 
@@ -82,8 +83,9 @@ def test_the_odometer_scale_is_remembered_and_may_jump_by_4_percent():
     assert p95(place(drive(track, seed=5, channels=POSITION_CHANNELS), route, memory).miss_m) < 10
 
 
-def test_a_gyro_alone_finds_the_train_by_the_curves(railway):
-    placed = place(drive(railway.main, channels=("speed", "yaw_rate"), scale=1.02), railway.single)
+def test_a_gyro_alone_finds_the_train_by_the_curves():
+    track = line(4000, curves=[Curve(600, 600, 900), Curve(1900, 400, -1500), Curve(3000, 500, 600)])
+    placed = place(drive(track, channels=("speed", "yaw_rate"), scale=1.02), route_of(track))
     assert placed.assigned.mean() > 0.95
     assert p95(placed.miss_m[placed.assigned]) < 30
 

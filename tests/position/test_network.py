@@ -11,7 +11,7 @@ from permway.samples import Block
 from permway.sources.logs import read_fixes
 from permway.sources.route_file import load_route, parse_route
 from permway_sim import faults
-from permway_sim.network import Path, Way, branch, route_geojson
+from permway_sim.network import Itinerary, Way, branch, route_geojson
 from permway_sim.sensors import Gnss
 from permway_sim.timetable import Move, Timetable, service, steady
 
@@ -55,7 +55,7 @@ def test_the_running_direction_tells_double_track_apart(railway, stated_in):
 
 def test_references_outweigh_the_running_direction(railway):
     settings = Settings(position={"running_side": "right"})
-    placed = place(drive(railway.up, seed=34), railway.double, railway.memory(), settings)
+    placed = place(drive(railway.up, service(0, 3990), 34), railway.double, railway.memory(), settings)
     assert set(placed.track[placed.assigned]) == {"up"}
     assert placed.assigned.mean() >= 0.95
 
@@ -68,7 +68,7 @@ def test_a_precise_receiver_tells_double_track_apart_unasked(railway):
 
 
 def test_a_crossover_that_the_map_lacks_is_found_in_the_tunnel(railway):
-    path = Path(Way(railway.main, 0, 2450), Way(railway.up, 2450, 3990))
+    path = Itinerary(Way(railway.main, 0, 2450), Way(railway.up, 2450, 3990))
     placed = place(drive(path, seed=35), railway.double, railway.memory())
     assert tracks_in_order(placed.legs) == ["main", "up"]
     assert placed.assigned.mean() >= 0.9
@@ -83,7 +83,7 @@ def test_a_crossover_that_the_map_lacks_is_found_in_the_tunnel(railway):
 def test_a_junction_is_taken_or_passed(railway, at_m, channels):
     spur = branch(railway.main, at_m, "spur", 900, 36, tunnels=[(0, 900)] if at_m > 1800 else ())
     route = route_of(railway.main, spur)
-    onto = Path(Way(railway.main, 0, at_m), Way(spur, 0, 900))
+    onto = Itinerary(Way(railway.main, 0, at_m), Way(spur, 0, 900))
     for path, names in ((onto, ["main", "spur"]), (railway.main, ["main"])):
         placed = place(drive(path, channels=channels), route)
         assert tracks_in_order(placed.legs) == names
@@ -94,8 +94,8 @@ def test_a_junction_is_taken_or_passed(railway, at_m, channels):
 @pytest.mark.parametrize("leaving", [True, False], ids=["leaving", "entering"])
 def test_travel_off_the_map_is_unmapped(railway, leaving):
     spur = branch(railway.main, 900, "spur", 2000, 37)
-    out = Path(Way(railway.main, 0, 900), Way(spur, 0, 2000))
-    back = Path(Way(spur, 2000, 0), Way(railway.main, 900, 0))
+    out = Itinerary(Way(railway.main, 0, 900), Way(spur, 0, 2000))
+    back = Itinerary(Way(spur, 2000, 0), Way(railway.main, 900, 0))
     placed = place(drive(out if leaving else back, channels=POSITION_CHANNELS), railway.single)
     on_spur = placed.true_track == "spur"
     assert set(placed.track[on_spur & (placed.true_m > 300)]) == {"unmapped"}

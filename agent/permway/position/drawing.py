@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from permway.errors import InputError
+from permway.position.earth import offsets_m
 from permway.position.route import JOIN_M, Route
 from permway.position.track import Track
 
@@ -82,7 +83,7 @@ def _joined(pieces: list[Line]) -> list[Line]:
 
 
 def _touch(first: Track, second: Track) -> bool:
-    return second.nearest(first.lon[-1], first.lat[-1], slice(1))[1] <= JOIN_M
+    return math.hypot(*offsets_m(first.lon[-1], first.lat[-1], second.lon[0], second.lat[0])) <= JOIN_M
 
 
 def _join(line: Line, piece: Line) -> Line | None:

@@ -24,6 +24,7 @@ _LARGEST_LEAP_M = 200.0
 # An ordinary receiver does not stay this close to one track for long. One that does is a precise one, even if
 # it does not say so, and tells parallel tracks apart within a minute.
 _CENTRED_M = 1.1
+_STEADY_M = 0.6
 _CENTRED_BY_CHANCE_S = 15.0
 _CENTRED_SCORE_PER_S = 0.12
 _MOST_CREDIT = 8.0
@@ -91,10 +92,11 @@ def read(step: Step, path: Path, prior: Belief, aside: Aside, antenna_m: float, 
         return _refused(step, aside)
     if abs(innovation) > _LARGEST_JUMP_M + JUMP_SIGMAS * math.sqrt(variance):
         return _refused(step, aside)._replace(leap_m=innovation)
+    previous_m = aside.mean_m
     aside, misfit = _aside_given(aside, left_m, scatter, sigma_m)
     # The place along the track is the same for parallel tracks, so it only has to be plausible.
     misfit += _misfit(innovation**2 / (variance + sigma_m**2))
-    aside, earned = _credited(aside, left_m, step)
+    aside, earned = _credited(aside, left_m, previous_m, step)
     return Reading(sighting, aside, max(_ON_TRACK_SCORE - misfit, _OFF_TRACK_SCORE) + earned)
 
 
@@ -126,10 +128,10 @@ def _aside_given(aside: Aside, left_m: float, scatter: float, sigma_m: float) ->
     return Aside(aside.mean_m + gain * innovation, expected * (1 - gain), *aside[2:]), _misfit(squared_sigmas)
 
 
-def _credited(aside: Aside, left_m: float, step: Step) -> tuple[Aside, float]:
+def _credited(aside: Aside, left_m: float, previous_m: float, step: Step) -> tuple[Aside, float]:
     """Score for keeping to the centre line, which is taken back bit by bit once the fixes leave it."""
     seconds = min(step.duration_s, 8.0)
-    if abs(left_m) > _CENTRED_M:
+    if abs(left_m) > _CENTRED_M or abs(left_m - previous_m) > _STEADY_M:
         centred_s, earned = 0.0, -min(aside.credit, 2.0)
     else:
         centred_s = aside.centred_s + seconds

@@ -27,6 +27,8 @@ _BEST_ERROR_M = {"axle": 0.05, "bogie": 0.15, "body": 0.3}
 _WAVENUMBER_RAD_PER_M = 0.8
 _PEAK_WIDTH_M = 0.3
 _ODDS_OF_A_STEP = 3e-4
+# Beyond this, the ends of a step are out of phase when its middle is in.
+_TOLERABLE_SCALE_ERROR = 0.012
 _LEAST_EVIDENCE = 3.0
 _MISWIRING_COST = 4.0
 _CLEAR_CROSS_LEVEL = 0.55
@@ -92,6 +94,19 @@ def window(references: References, step: Step, path: Path, belief: Belief, reach
 
 def match(reference: Window, step: Step, cells: Cells, belief: Belief) -> Lock | Miss | None:
     """None if there is too little to compare."""
+    found = _match(reference, step, cells, belief)
+    if belief.kk > _TOLERABLE_SCALE_ERROR**2 and not (isinstance(found, Lock) and found.up_to_date):
+        for change in (-2.5 * _TOLERABLE_SCALE_ERROR, 2.5 * _TOLERABLE_SCALE_ERROR):
+            rescaled = belief._replace(
+                path_m=belief.path_m + change * step.length_m / 2, scale=belief.scale + change
+            )
+            tried = _match(reference, step, cells, rescaled)
+            if isinstance(tried, Lock) and not (isinstance(found, Lock) and found.evidence >= tried.evidence):
+                found = tried
+    return found
+
+
+def _match(reference: Window, step: Step, cells: Cells, belief: Belief) -> Lock | Miss | None:
     path_m = reference.path_m[reference.lags : -reference.lags]
     distance_m = step.end_m - (belief.path_m - path_m) / belief.scale
     level = np.interp(distance_m, cells.distance_m, as_level(cells.mean_mm, cells.cross_mm))

@@ -85,7 +85,7 @@ class Settler:
         knots = Knots.through(steps, nodes)
         joint_m = self._joint_m(path, float(knots.path_m[0]))
         if joint_m is not None:
-            knots = knots.joined(joint_m, self._last_slope, any(node.locked for node in nodes[:2]))
+            knots = knots.joined(joint_m, self._last_slope, any(node.reference_error_m for node in nodes[:2]))
         knots = knots.rising().between(steps[0].start_m, steps[len(labels) - 1].end_m)
         self._last_slope = knots.slope(-1)
         if joint_m is None:

@@ -24,9 +24,10 @@ _LONGEST_SPIKE_FIXES = 4
 _CLUSTER_M = 15.0
 _LONGEST_WOBBLE_M = 100.0
 _VERTEX_SPACING_M = 10.0
-# In vertices. The wide window gives a usable curvature, but would cut a tram's corners.
-_WIDE_WINDOW, _NARROW_WINDOW = 31, 5
-_LARGEST_CUT_M = 4.0
+# Smoothing over this many vertices gives a usable curvature, but must spare a tram's corners.
+_WINDOW = 31
+_FEWEST_VERTICES = 5
+_LARGEST_CUT_M = 3.0
 _FASTEST_CORNER_MPS = 11.0
 
 
@@ -143,16 +144,13 @@ def _smoothed(run: Floats) -> Floats:
     even_m = np.linspace(0, along_m[-1], round(along_m[-1] / _VERTEX_SPACING_M) + 1)
     even = np.array([np.interp(even_m, along_m, row) for row in run])
     line, origin = even[:2] - even[:2, :1], even[:2, :1]
-    if len(even_m) < _NARROW_WINDOW:
+    if len(even_m) < _FEWEST_VERTICES:
         return even[:2]
-    longest_odd = (len(even_m) - 1) | 1
-    wide, narrow = (
-        origin + savgol_filter(line, min(window, longest_odd), 2) for window in (_WIDE_WINDOW, _NARROW_WINDOW)
-    )
-    is_slow = median_filter(np.gradient(even[2]), _NARROW_WINDOW) > _VERTEX_SPACING_M / _FASTEST_CORNER_MPS
-    is_corner = is_slow & (np.hypot(*offsets_m(*wide, *narrow)) > _LARGEST_CUT_M)
-    share = np.convolve(is_corner, np.hanning(_WIDE_WINDOW))[_WIDE_WINDOW // 2 :][: len(even_m)].clip(0, 1)
-    return np.asarray(wide + share * (narrow - wide))
+    smooth = origin + savgol_filter(line, min(_WINDOW, (len(even_m) - 1) | 1), 2)
+    is_slow = median_filter(np.gradient(even[2]), _FEWEST_VERTICES) > _VERTEX_SPACING_M / _FASTEST_CORNER_MPS
+    is_corner = is_slow & (np.hypot(*offsets_m(*smooth, *even[:2])) > _LARGEST_CUT_M)
+    share = np.convolve(is_corner, np.hanning(_WINDOW))[_WINDOW // 2 :][: len(even_m)].clip(0, 1)
+    return np.asarray(smooth + share * (even[:2] - smooth))
 
 
 def _bridge(before: Floats, after: Floats) -> Floats:

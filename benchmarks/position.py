@@ -1,0 +1,108 @@
+"""Accuracy and cost of placing simulated runs: python benchmarks/position.py [FIRST_SEED [SEEDS]]"""
+
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from permway.config.settings import Settings
+from permway.memory import Draft
+from permway.position.locator import Locator
+from permway_sim.network import parallel
+from permway_sim.sensors import AXLE_CHANNELS
+from permway_sim.timetable import service
+
+from tests.support.placing import POSITION_CHANNELS, drive, line, measure, p95, place, route_of
+
+LENGTH_M = 8000.0
+TUNNEL_M = (3000.0, 5000.0)
+TAMPED_M = (2000.0, 4000.0)
+
+
+def quick_misses_m(log, route):
+    """Of the places that alerts get, which use nothing from later in the run."""
+    locator, misses_m = Locator(Settings(), route, Draft()), []
+    for one in measure(log):
+        locator.push(one.motion, one.profile, one.halted)
+        for distance_m, time_s in zip(one.motion.distance_m[::12], one.motion.time_s[::12], strict=True):
+            if distance_m > 50:
+                misses_m.append(locator.place_at(distance_m).chainage_m - log.chainage_at(time_s))
+    return misses_m
+
+
+def one_line(seed, misses_m, shares):
+    main = line(LENGTH_M, seed, tunnels=[TUNNEL_M])
+    up = parallel(main, "up", seed + 10**6)
+    single, double, memory = route_of(main), route_of(main, up), Draft()
+    out, back = service(0, LENGTH_M, 120, [6500]), service(LENGTH_M, 0, 140)
+    seeds = iter(range(seed * 20, seed * 20 + 20))
+
+    log = drive(main, out, next(seeds), scale=1.02)
+    first = place(log, single, memory)
+    misses_m["first pass, settled"].append(p95(first.miss_m))
+    misses_m["first pass, at once (alerts)"].append(p95(quick_misses_m(log, single)))
+    shares["first pass, inside its 95 % interval"].append(
+        np.mean(np.abs(first.miss_m) < 1.96 * first.error_m)
+    )
+    for name, track, timetable, options in (
+        ("same direction", main, service(0, LENGTH_M, 90), {}),
+        ("other direction", main, back, {}),
+        ("2 km tamped, half in the tunnel", main.tamped(*TAMPED_M, seed=seed), out, {}),
+        ("body sensor only", main, back, {"channels": (*POSITION_CHANNELS, "body_z")}),
+        ("gyro and no GNSS", main, out, {"channels": ("speed", "yaw_rate", *AXLE_CHANNELS)}),
+    ):
+        later = place(drive(track, timetable, next(seeds), scale=0.98, **options), single, Draft(memory))
+        shares[f"later pass, {name}, assigned"].append(later.assigned.mean())
+        misses_m[f"later pass, {name}"].append(p95(later.against(first, later.assigned)))
+        if name == "other direction":
+            misses_m["later pass, in the tunnel"].append(p95(later.against(first, later.between(*TUNNEL_M))))
+
+    end_m = float(min(main.end_m, up.end_m))
+    place(drive(up, service(0, end_m), next(seeds)), route_of(up), memory)
+    for track, ends_m in ((main, (0, end_m)), (up, (end_m, 0))):
+        log = drive(track, service(*ends_m), next(seeds), scale=1.02)
+        for name, known in (("with references", Draft(memory)), ("without any clue", Draft())):
+            placed = place(log, double, known)
+            shares[f"double track {name}, assigned"].append(placed.assigned.mean())
+            shares[f"double track {name}, wrongly"].append(placed.wrong.mean())
+
+
+def cost():
+    track, memory = line(25_000.0, 1), Draft()
+    route, log = route_of(track), drive(track, service(0, 25_000, 120, [12_000]))
+    batches = measure(log, block_s=600)
+    frames = measure(drive(track, service(0, 2000)), block_s=0.25)
+    place(drive(track, service(0, 500)), route)
+
+    def cpu_s(measurements, route):
+        started_s, locator = time.process_time(), Locator(Settings(), route, memory)
+        for one in measurements:
+            locator.push(one.motion, one.profile, one.halted)
+        return time.process_time() - started_s
+
+    for name, mapped in (("no route", None), ("first pass", route), ("locked", route)):
+        print(f"CPU per 200 km, {name}: {cpu_s(batches, mapped) * 8:.2f} s")
+    print(f"CPU per live frame, locked: {cpu_s(frames, route) / len(frames) * 1000:.2f} ms")
+
+
+def main(first_seed=5000, count=30):
+    misses_m, shares = defaultdict(list), defaultdict(list)
+    for seed in range(first_seed, first_seed + count):
+        one_line(seed, misses_m, shares)
+    print(f"{count} lines of 8 km with a 2 km tunnel, 3 m of GNSS wander and a 2 % odometer error")
+    print(f"{'95th percentile of the error, m':48} median   worst  seeds within the target")
+    for name, values in misses_m.items():
+        target_m = 7 if name.startswith("first") else 0.25
+        within = np.count_nonzero(np.array(values) <= target_m)
+        print(f"{name:48}{np.median(values):7.2f} {max(values):7.2f}  {within} within {target_m} m")
+    for name, values in shares.items():
+        print(f"{name:58}{100 * np.mean(values):7.2f} % of the distance")
+    cost()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
