@@ -192,6 +192,19 @@ class RideSection:
     y_rms_mps2: float | None = None
     z_max_mps2: float | None = None
     z_rms_mps2: float | None = None
+    # `low` and `high` are the 0.15 and 99.85 percentiles. `sum_y` is the sum of an axle's guiding forces.
+    y_low_mps2: float | None = None
+    y_high_mps2: float | None = None
+    z_low_mps2: float | None = None
+    z_high_mps2: float | None = None
+    bogie_y_max_mps2: float | None = None
+    hunting_rms_mps2: float | None = None
+    cant_deficiency_mm: float | None = None
+    sum_y_max_kn: float | None = None
+    sum_y_low_kn: float | None = None
+    sum_y_high_kn: float | None = None
+    sum_y_rms_kn: float | None = None
+    y_qst_kn: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Ways in which a log goes wrong. Each returns a new log, and acts between two times in seconds from its start."""
+"""Ways in which a log goes wrong. Each returns a new log. Times are seconds from its start."""
 
 from collections.abc import Callable
 from dataclasses import replace

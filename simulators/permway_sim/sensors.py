@@ -133,7 +133,7 @@ class Gnss:
 class Sensors:
     """What is fitted. `noise`, `vibration` and `bias` scale the usual amounts, and zero turns one off.
 
-    `noise_ug_per_rthz` sets an accelerometer's noise outright; `ac_corner_hz` gives it a first-order high-pass.
+    `noise_ug_per_rthz` sets a sensor's noise outright; `ac_corner_hz` gives it a first-order high-pass.
     """
 
     rate_hz: float = 500.0

@@ -58,7 +58,7 @@ class Vehicle:
     anti_roll_stiffness_nm_per_rad: float = 9.4e5
     axle_box_spacing_m: float = 2.0
     wheel_diameter_m: float = 0.92
-    # The instrumented wheels: their once-a-turn amplitude, and the blow of a flat on the left one at 100 km/h.
+    # The instrumented wheels: their once-a-turn amplitude, and a left flat's blow at 100 km/h.
     out_of_round_mm: float = 0.0
     wheel_flat_mps2: float = 0.0
     hunting: Hunting | None = None

@@ -1,0 +1,106 @@
+"""UIC 518's zones: how a track is divided into sections, and the statistics over each zone's sections."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from permway.config.ride import Ride
+from permway.records import RideSection
+from permway.samples import Floats
+
+UNKNOWN_ZONE = "unknown"
+# Each block of chainage is divided afresh, so that no boundary depends on where a pass began.
+BLOCK_M = 5000
+CELL_M = 10
+SHORTEST_M = 50
+_LARGEST_RADIUS_M = {"very_small_curve": 400.0, "small_curve": 600.0, "large_curve": 5000.0}
+
+# k in a zone's estimated maximum, mean + k·s: 3 for safety, 2.2 for ride, 0 for quasi-static values.
+SPREADS = {
+    "y_qst_mps2": 0.0,
+    "y_max_mps2": 2.2,
+    "y_rms_mps2": 2.2,
+    "z_max_mps2": 2.2,
+    "z_rms_mps2": 2.2,
+    "bogie_y_max_mps2": 3.0,
+    "hunting_rms_mps2": 3.0,
+    "cant_deficiency_mm": 0.0,
+    "sum_y_max_kn": 3.0,
+    "sum_y_rms_kn": 3.0,
+    "y_qst_kn": 0.0,
+}
+
+
+def _nominal_m(zone: str, line_speed_kmh: float, ride: Ride) -> int:
+    if zone == "straight":
+        return ride.straight_section_m or (500 if line_speed_kmh > 220 else 250)
+    if zone == "large_curve":
+        return ride.large_curve_section_m or (250 if line_speed_kmh > 140 else 100)
+    return ride.small_curve_section_m or (100 if zone == "small_curve" else 70)
+
+
+def divide(
+    start_m: float, curvature_per_m: Floats, line_speed_kmh: Callable[[float], float], ride: Ride
+) -> list[tuple[float, str]]:
+    """The start and zone of each section in a block, from the curvature of its cells.
+
+    A section is cut short where its zone ends, though never below `SHORTEST_M`.
+    """
+    names = [*_LARGEST_RADIUS_M, "straight", UNKNOWN_ZONE]
+    radius_m = 1 / np.maximum(np.abs(curvature_per_m), 1e-9)
+    zones = np.searchsorted([*_LARGEST_RADIUS_M.values(), np.inf], radius_m).tolist()
+    sections, at_m = [], 0
+    while at_m <= BLOCK_M - SHORTEST_M:
+        cell, least = at_m // CELL_M, SHORTEST_M // CELL_M
+        zone = sorted(zones[cell : cell + least])[least // 2]
+        length_m = ride.unknown_section_m
+        if names[zone] != UNKNOWN_ZONE:
+            length_m = _nominal_m(names[zone], line_speed_kmh(start_m + at_m), ride)
+        ahead = zones[cell + least : cell + length_m // CELL_M]
+        sections.append((start_m + at_m, names[zone]))
+        at_m += next((SHORTEST_M + n * CELL_M for n, other in enumerate(ahead) if other != zone), length_m)
+    return sections
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ZoneStatistic:
+    """One estimator's magnitude over the sections of one zone. One section alone has no spread."""
+
+    zone: str
+    estimator: str
+    sections: int
+    mean: float
+    sd: float | None
+    largest: float
+    k: float
+    estimated_maximum: float | None
+    limit: float
+
+
+def zone_statistics(sections: Sequence[RideSection], ride: Ride) -> list[ZoneStatistic]:
+    by_zone = defaultdict(list)
+    for section in sections:
+        by_zone[section.zone].append(section)
+    rows = []
+    for zone, members in sorted(by_zone.items()):
+        for name, k in SPREADS.items():
+            values = np.abs([value for member in members if (value := getattr(member, name)) is not None])
+            if not len(values):
+                continue
+            mean, sd = float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None
+            rows.append(
+                ZoneStatistic(
+                    zone=zone,
+                    estimator=name,
+                    sections=len(values),
+                    mean=mean,
+                    sd=sd,
+                    largest=float(values.max()),
+                    k=k,
+                    estimated_maximum=None if k and sd is None else mean + k * (sd or 0.0),
+                    limit=getattr(ride, name),
+                )
+            )
+    return rows
