@@ -7,9 +7,13 @@ python benchmarks/forecast.py paper      the paper's hypothetical datasets A to 
 
 import argparse
 import os
-import resource
+import subprocess
+import sys
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -21,7 +25,7 @@ from permway.forecast.kalman import fit_paper_kalman
 from permway.forecast.kriging import fit_kriging
 from permway.forecast.linear import fit_linear
 from permway.forecast.markov import fit_markov
-from permway.forecast.planning import forecast_table, maintenance_list, with_extents
+from permway.forecast.planning import forecast_table, with_extents
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 from permway_sim.histories import LAWS, START_S, LineSpec, paper_datasets, simulate_line
 
@@ -42,20 +46,31 @@ PAPER_KALMAN_STEPS = dict(zip("ABCDEFG", (1, 4, 0.1, 0.1, 0.1, 1, 4), strict=Tru
 PAPER_MARKOV_STEP, PAPER_THRESHOLD = 8, 1.0
 
 
-def scale(segments):
+def _write_line(segments, folder):
     line = simulate_line(LineSpec(segments=segments, passes=200), SEEDS[0])
-    passes, future_s, future_mm = pd.DataFrame(line.columns()), line.future_s, line.future_mm
-    del line
-    wall, cpu = time.perf_counter(), time.process_time()
-    histories = with_extents(from_frame(passes), 1.4)
-    del passes
-    forecasts = forecast_table(histories, fit_auto(histories), future_s)
-    listed = maintenance_list(forecasts, 0.1, 0.0)
+    passes = pd.DataFrame(line.columns())
+    passes.assign(date=pd.to_datetime(passes.pop("time_s").round(), unit="s")).to_parquet(
+        folder / "line.parquet"
+    )
+    return pd.Timestamp(line.future_s, unit="s").date(), line.future_mm
+
+
+def scale(segments):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # In a process of its own, as a child inherits its parent's peak memory.
+        with ProcessPoolExecutor(1) as pool:
+            at, future_mm = pool.submit(_write_line, segments, folder).result()
+        started = time.perf_counter()
+        arguments = ["forecast", folder / "line.parquet", "--at", str(at), "--out", folder, "--no-backtest"]
+        command = subprocess.Popen([sys.executable, "-m", "permway", *arguments])
+        used = os.wait4(command.pid, 0)[2]
+        seconds = time.perf_counter() - started
+        errors_mm = pd.read_csv(folder / "forecast.csv")["sd_mm"] - future_mm
     print(
-        f"{segments:,} segments of 200 passes, from a table in memory to the list of {len(listed):,}: "
-        f"{time.perf_counter() - wall:.1f} s ({time.process_time() - cpu:.1f} s of CPU), "
-        f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB with the simulation, "
-        f"RMSE {np.sqrt(np.mean((forecasts['sd_mm'] - future_mm) ** 2)):.3f} mm"
+        f"{segments:,} segments of 200 passes, from Parquet to the tables and report: {seconds:.1f} s "
+        f"({used.ru_utime + used.ru_stime:.1f} s of CPU), peak {used.ru_maxrss / 1024:.0f} MB, "
+        f"RMSE {np.sqrt(np.mean(errors_mm**2)):.3f} mm"
     )
 
 

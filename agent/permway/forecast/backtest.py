@@ -10,7 +10,7 @@ from permway.forecast.models import Fitter
 from permway.samples import SECONDS_PER_DAY, Floats
 
 ORIGINS = 3
-MOST_SEGMENTS, MOST_PASSES, FEWEST_SEGMENTS = 300, 20_000, 20
+MOST_SEGMENTS, MOST_PASSES, FEWEST_SEGMENTS = 300, 12_000, 20
 COLUMNS = ("rank", "model", "mae_mm", "rmse_mm", "bias_mm", "forecasts", "days_ahead", "note")
 
 

@@ -8,12 +8,13 @@ import pandas as pd
 from permway.forecast.histories import Histories
 from permway.forecast.outlook import CURVE_SHARES, Fitted
 from permway.report.figures import COLOURS
-from permway.samples import SECONDS_PER_YEAR, Floats
+from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR, Floats, Ints
 
 Figure = dict[str, Any]
 
 DATE_ROWS, MOST_DISTANCE_COLUMNS = 36, 600
 MOST_CHARTED_PASSES = 500
+SEGMENTS_AT_ONCE = 2000
 # The limit lies at two thirds of the scale, where the colour turns from amber to red.
 _SCALE = [
     [0, "#f2f7fb"],
@@ -41,26 +42,32 @@ def forecast_curves(histories: Histories, model: Fitted, at_s: float) -> dict[st
 def heat_map(histories: Histories, curves: dict[str, Floats], track: str) -> Figure:
     """A cell is a segment's median in a period, carried on until the next. Merged cells show the worst."""
     segments = histories.segments
-    on_track = (segments["track"] == track).to_numpy()
-    rows, passes = np.flatnonzero(on_track), on_track[histories.segment]
-    row = np.r_[histories.segment[passes], np.repeat(rows, len(CURVE_SHARES))]
-    time_s = np.r_[histories.time_s[passes], curves["time_s"][rows].ravel()]
-    sd_mm = np.r_[histories.sd_mm[passes], curves["sd_mm"][rows].ravel()]
-    period_s = max(np.ptp(time_s), DATE_ROWS * 86_400.0) / (DATE_ROWS - 0.001)
-    period = ((time_s - time_s.min()) // period_s).astype(int)
-    shares = pd.Series(sd_mm / segments["limit_mm"].to_numpy()[row]).groupby([row, period]).median()
-    cells = shares.unstack().reindex(columns=range(period.max() + 1)).ffill(axis=1)
+    rows = np.flatnonzero(segments["track"] == track)
+    first_s = histories.time_s[histories.first[rows]].min()
+    length_s = curves["time_s"][rows].max() - first_s
+    period_s = max(length_s / (DATE_ROWS - 0.001), SECONDS_PER_DAY)
+
+    def medians(some: Ints) -> pd.Series:
+        passes = slice(histories.first[some[0]], histories.last[some[-1]] + 1)
+        row = np.r_[histories.segment[passes], np.repeat(some, len(CURVE_SHARES))]
+        time_s = np.r_[histories.time_s[passes], curves["time_s"][some].ravel()]
+        sd_mm = np.r_[histories.sd_mm[passes], curves["sd_mm"][some].ravel()]
+        shares = pd.Series(sd_mm / segments["limit_mm"].to_numpy()[row])
+        return shares.groupby([row, ((time_s - first_s) // period_s).astype(int)]).median()
+
+    cells = pd.concat(map(medians, np.array_split(rows, len(rows) // SEGMENTS_AT_ONCE + 1))).unstack()
+    cells = cells.reindex(columns=range(int(length_s // period_s) + 1)).ffill(axis=1)
 
     start_m, end_m = (segments[name].to_numpy()[rows] for name in ("start_m", "end_m"))
     length_m = max(float(np.median(end_m - start_m)), 1.0)
     width_m = length_m * np.ceil((np.ptp(start_m) / length_m + 1) / MOST_DISTANCE_COLUMNS)
     column = ((start_m - start_m[0] + length_m / 2) // width_m).astype(int)
     cells = cells.groupby(column).max().reindex(range(column.max() + 1))
-    latest = day_texts(histories.time_s[passes].max(keepdims=True))[0]
+    latest = day_texts(histories.time_s[histories.last[rows]].max(keepdims=True))[0]
     trace = {
         "type": "heatmap",
         "x": (start_m[0] + (cells.index.to_numpy() + 0.5) * width_m) / 1000,
-        "y": day_texts(time_s.min() + (cells.columns.to_numpy() + 0.5) * period_s),
+        "y": day_texts(first_s + (cells.columns.to_numpy() + 0.5) * period_s),
         "z": (100 * cells.to_numpy().T).round().tolist(),
         "zmin": 0,
         "zmax": 150,

@@ -9,6 +9,9 @@ import pandas as pd
 from permway.errors import InputError
 from permway.samples import SECONDS_PER_YEAR, Bools, Floats, Ints
 
+# A segment's row and the seconds of its history share one integer, which sorts much faster than two keys.
+_SECONDS_BITS = 36
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -87,7 +90,7 @@ def from_frame(
     `mgt_per_year`, or else as in each segment's last year.
     """
     segment = passes.groupby(["track", "start_m"], sort=True, observed=True).ngroup().to_numpy()
-    time_s, sd_mm = passes["time_s"].to_numpy(float), passes["sd_mm"].to_numpy(float)
+    time_s, sd_mm = passes["time_s"].to_numpy(float).round(), passes["sd_mm"].to_numpy(float)
     order = _order_without_repeats(segment, time_s, sd_mm)
     segment = segment[order]
     latest = order[np.diff(segment, append=-1) != 0]
@@ -113,12 +116,12 @@ def from_frame(
 
 
 def _order_without_repeats(segment: Ints, time_s: Floats, sd_mm: Floats) -> Ints:
-    order = np.lexsort((time_s, segment))
-    tied = (np.diff(segment[order]) == 0) & (np.diff(time_s[order]) == 0)
-    if not tied.any():
-        return order
-    # Sorting by value too makes the result independent of the order of the rows.
-    order = np.lexsort((sd_mm, time_s, segment))
+    key = (segment.astype(np.int64) << _SECONDS_BITS) + (time_s - time_s.min()).astype(np.int64)
+    order = np.argsort(key, kind="stable")
+    tied = np.diff(key[order]) == 0
+    # Sorting ties by value makes the result independent of the order of the rows.
+    places = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
+    order[places] = order[places][np.lexsort((sd_mm[order[places]], key[order[places]]))]
     return order[np.r_[True, ~tied | (np.diff(sd_mm[order]) != 0)]]
 
 

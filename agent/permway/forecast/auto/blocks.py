@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from permway.forecast.histories import Histories
 from permway.samples import Bools, Floats, Ints
 
 # Bounds the working memory, whatever the size of the table.
-BLOCK_CELLS = 300_000
+BLOCK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Block:
     sd_mm: Floats
     variance: Floats
 
-    @property
+    @cached_property
     def gaps_years(self) -> Floats:
         return np.diff(self.years, axis=0, prepend=self.years[:1])
 

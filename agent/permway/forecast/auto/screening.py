@@ -70,13 +70,13 @@ def screen(block: Block, line_rate: float, hazards: Hazards) -> Screened:
     outliers = _plain_outliers(block, rate)
     steps, noise_factor = np.zeros_like(outliers), np.ones(len(rate))
     unsettled = np.arange(len(rate))
-    for attempt in range(MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         part = block.columns(unsettled)
         current = Screened(outliers[:, unsettled], steps[:, unsettled], noise_factor[unsettled])
         revised, changed = _revise(part, current, rate[unsettled], hazards)
         outliers[:, unsettled], steps[:, unsettled] = revised.outlier_mm, revised.step_mm
         noise_factor[unsettled] = revised.noise_factor
-        unsettled = unsettled[changed | (attempt == 0)]
+        unsettled = unsettled[changed]
         if not unsettled.size:
             break
     return Screened(outliers, steps, noise_factor)
@@ -97,18 +97,22 @@ def _jump_variance(size_mm: Floats) -> Floats:
 def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> tuple[Screened, Bools]:
     sizes_now = np.stack([current.outlier_mm, current.step_mm])
     allowed, present = _jump_variance(sizes_now), sizes_now != 0
-    score, precision = _smooth(block, block.variance * current.noise_factor + allowed[0], allowed[1], rate)
-    precision = np.maximum(precision, 1e-12)
-    sizes = score / precision
-    # What the precision would be without the allowance already made at that pass.
-    bare = precision / np.maximum(1 - allowed * precision, 1e-12)
-    widening = _jump_variance(sizes) * bare
-    log_odds = (sizes**2 * bare * widening / (1 + widening) - np.log1p(widening)) / 2
-    log_odds[0] += np.log(hazards.outlier_share)
-    per_year = np.where(sizes[1] < 0, hazards.falls_per_year, hazards.rises_per_year)
-    log_odds[1] += np.log(2 * per_year * np.maximum(block.gaps_years, SHORTEST_GAP_YEARS))
+    noise = block.variance * current.noise_factor + allowed[0]
+    score, precision = _smooth(block, noise, allowed[1], rate)
+    sizes = score / np.maximum(precision, 1e-12)
 
-    gain = np.where(present, -log_odds, log_odds)
+    # Only shocks of two standard errors are worth weighing.
+    weighed = np.nonzero(present | (score * sizes > 4))
+    size_mm, gap_years = sizes[weighed], np.maximum(block.gaps_years[weighed[1:]], SHORTEST_GAP_YEARS)
+    per_year = np.where(size_mm < 0, hazards.falls_per_year, hazards.rises_per_year)
+    prior_odds = np.where(weighed[0] == 0, hazards.outlier_share, 2 * per_year * gap_years)
+    # What the precision would be without the allowance already made at that pass.
+    bare = precision[weighed] / np.maximum(1 - allowed[weighed] * precision[weighed], 1e-12)
+    widening = _jump_variance(size_mm) * np.maximum(bare, 0.0)
+    log_odds = (size_mm**2 * bare * widening / (1 + widening) - np.log1p(widening)) / 2 + np.log(prior_odds)
+
+    gain = np.zeros_like(sizes)
+    gain[weighed] = np.where(present[weighed], -log_odds, log_odds)
     gain[0, ~block.real] = 0.0
     # A step needs two passes on either side, or it is only an outlier.
     gain[1, :2] = gain[1, -1] = 0.0
@@ -122,12 +126,11 @@ def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> 
     chosen = (gain > 1e-3) & (gain == nearby) & (gain >= best.max(axis=0) / 2)
     outliers, steps = np.where(present ^ chosen, sizes, 0.0)
 
-    changed = chosen.any(axis=(0, 1))
     ordinary = block.real & ~present[0]
     squares = np.minimum(score[0] * sizes[0], 9.0) * current.noise_factor
-    factor = ((squares * ordinary).sum(axis=0) + LINE_NOISE_PASSES) / (
-        ordinary.sum(axis=0) + LINE_NOISE_PASSES
-    )
+    total, count = (squares * ordinary).sum(axis=0), ordinary.sum(axis=0)
+    factor = (total + LINE_NOISE_PASSES) / (count + LINE_NOISE_PASSES)
+    changed = chosen.any(axis=(0, 1)) | (np.abs(np.log(factor / current.noise_factor)) > 0.25)
     return Screened(outliers, steps, factor), changed
 
 
