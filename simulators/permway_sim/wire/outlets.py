@@ -158,7 +158,10 @@ class PythonCanBus:
         import can
 
         self._message = can.Message
-        self._bus = can.Bus(ignore_config=True, **self.link)
+        try:
+            self._bus = can.Bus(ignore_config=True, **self.link)
+        except (can.CanError, OSError) as error:
+            raise ConnectionError(f"{self.link['interface']}:{self.link['channel']}: {error}") from error
 
     def unplug(self) -> None:
         bus, self._bus = self._bus, None

@@ -25,7 +25,7 @@ class Sender:
         self.finished = threading.Event()
         # On the monotonic clock: when the log's first sample was taken.
         self.started_s: float | None = None
-        self.failure: Exception | None = None
+        self._failure: Exception | None = None
         # Held while sending, so that a cable can be pulled between two packets.
         self.lock = threading.Lock()
         self._wires = wires
@@ -53,12 +53,19 @@ class Sender:
         self._thread.join(1.0)
         self._stack.close()
 
+    def wait(self) -> None:
+        """Until all has been sent, and the reader has had time to take it."""
+        self.finished.wait()
+        if self._failure is not None:
+            raise ConnectionError(f"sending failed: {self._failure}") from self._failure
+        time.sleep(_OPENING_S)
+
     def _run(self) -> None:
         try:
             self._send()
         # Whatever a driver raises is for the owner of this thread to report.
         except Exception as error:
-            self.failure = error
+            self._failure = error
         self.finished.set()
 
     def _send(self) -> None:

@@ -18,14 +18,15 @@ def wire_up(
     folder: Path,
     link: Link,
     delivery: Delivery = PROMPT,
-    can_bus: tuple[str, str] | None = None,
+    can_bus: str | None = None,
     nmea_tcp: bool = False,
 ) -> Sender:
-    """Ports and the DBC file go in `folder`. `can_bus` is a python-can interface and channel."""
+    """Ports and the DBC file go in `folder`. `can_bus` is python-can's `interface:channel`."""
     sensors = {name: values for name, values in columns.items() if name not in GNSS_CHANNELS}
     wires: list[tuple[Traffic[Any], Outlet[Any]]]
     if link in ("can", "canfd"):
-        bus = CanGateway() if can_bus is None else PythonCanBus(*can_bus, fd=link == "canfd")
+        interface, _, channel = (can_bus or "").partition(":")
+        bus = PythonCanBus(interface, channel, fd=link == "canfd") if can_bus else CanGateway()
         wires = [(can_traffic(sensors, folder / "sensors.dbc", delivery, fd=link == "canfd"), bus)]
     else:
         encoding = binary_traffic if link == "serial" else text_traffic
