@@ -16,7 +16,9 @@ from permway.records import (
     SegmentResult,
     Status,
 )
+from permway.ride.zones import SPREADS
 
+# Those that are charted.
 RIDE_ESTIMATORS = ("y_qst_mps2", "y_max_mps2", "y_rms_mps2", "z_max_mps2", "z_rms_mps2")
 # Each unmapped journey has a chainage of its own, so an archive of them would need a chart each.
 MAX_STRIPS = 24
@@ -223,15 +225,15 @@ class Digest:
 
     def _add_ride(self, journey: Journey, section: RideSection) -> None:
         self.ride_sections += 1
-        values = ride_magnitudes(section)
-        for name, value in zip(RIDE_ESTIMATORS, values, strict=True):
-            self._add_worst_ride(name, value, section, journey.number)
+        for name in SPREADS:
+            if (value := getattr(section, name)) is not None:
+                self._add_worst_ride(name, abs(value), section, journey.number)
         if section.start_m is None or section.end_m is None:
             self.timed_ride.setdefault(journey.number, []).append(section)
         else:
             strip = self._strip(section.track, journey)
             strip.cover(section.start_m, section.end_m)
-            strip.add_ride([(section.start_m + section.end_m) / 2, *values])
+            strip.add_ride([(section.start_m + section.end_m) / 2, *ride_magnitudes(section)])
 
     def _add_worst_ride(self, name: str, value: float, section: RideSection, journey: int) -> None:
         if value > self.worst_ride.get(name, (-1.0,))[0]:

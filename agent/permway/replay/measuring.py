@@ -1,12 +1,12 @@
 """The first stage of one journey, which needs nothing from any other: read it and measure it."""
 
-from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
+from typing import TypeVar
 
 from permway import __version__
 from permway.config.logs import LogOptions
@@ -15,10 +15,9 @@ from permway.errors import InputError
 from permway.measurement import Measurement
 from permway.measuring import Measurer
 from permway.replay import scratch
-from permway.samples import Block
 from permway.sources.logs import open_log
 
-_BLOCKS_AHEAD = 2
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +112,10 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
             scratch.dump(item, file)
 
 
-def _read_ahead(blocks: Iterator[Block]) -> Generator[Block, None, None]:
-    """Decoding releases the interpreter, so it runs beside the pipeline."""
-    reader = ThreadPoolExecutor(1, "reader")
-    try:
-        coming = deque(reader.submit(next, blocks, None) for _ in range(_BLOCKS_AHEAD))
-        while (block := coming.popleft().result()) is not None:
-            coming.append(reader.submit(next, blocks, None))
+def _read_ahead(blocks: Iterator[_Item]) -> Generator[_Item, None, None]:
+    """Decoding releases the interpreter, so the next block is read while this one is measured."""
+    with ThreadPoolExecutor(1, "reader") as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
             yield block
-    finally:
-        reader.shutdown(cancel_futures=True)

@@ -12,11 +12,12 @@ from permway.replay.digest import Digest, Journey
 from permway.replay.profile_file import ProfileWriter, join_profiles
 from permway.replay.record_files import RecordFile, join_lines, utc_text
 from permway.replay.report import write_report
+from permway.ride.zones import ZoneStatistic, zone_statistics
 from permway.tables.writing import write_csv
 
 WORK_FOLDER = ".unfinished"
 PROFILE, ALERTS, REPORT = "profile.parquet", "alerts.jsonl", "report.html"
-_JOURNEY_TABLES = ("segments.csv", "ride.csv", "comfort.csv")
+_JOURNEY_TABLES = ("segments.csv", "ride.csv", "comfort.csv", "ride_zones.csv")
 FILES = (PROFILE, *_JOURNEY_TABLES, "states.csv", ALERTS, "journeys.csv", "failures.csv", REPORT)
 
 
@@ -39,9 +40,11 @@ class Part:
         with ExitStack() as opened:
             self._profile = ProfileWriter(folder / PROFILE, journey.number)
             opened.callback(self._profile.close)
-            self._segments, self._ride, self._comfort = (
+            self._segments, self._ride, self._comfort, self._zones = (
                 opened.enter_context(RecordFile.open(folder / name, record, extra=("dated", "journey")))
-                for name, record in zip(_JOURNEY_TABLES, (SegmentResult, RideSection, Comfort), strict=True)
+                for name, record in zip(
+                    _JOURNEY_TABLES, (SegmentResult, RideSection, Comfort, ZoneStatistic), strict=True
+                )
             )
             self._opened = opened.pop_all()
 
@@ -61,7 +64,9 @@ class Part:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        self._opened.close()
+        with self._opened:
+            zones = zone_statistics(self._sections, self._settings.ride)
+            self._zones.write(zones, self._journey.dated, self._journey.number)
 
 
 def assemble(

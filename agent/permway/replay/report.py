@@ -8,7 +8,7 @@ from permway.config.settings import Settings
 from permway.records import UNMAPPED_TRACK, SegmentState, Status
 from permway.replay import summary
 from permway.replay.charts import strip_chart, timed_ride_chart
-from permway.replay.digest import MAX_GAPS, RIDE_ESTIMATORS, Digest, Sighting, StripKey
+from permway.replay.digest import MAX_GAPS, Digest, Sighting, StripKey
 from permway.replay.envelopes import level_envelopes
 from permway.replay.record_files import utc_text
 from permway.report.page import Badge, Page, Zoom
@@ -16,6 +16,19 @@ from permway.report.page import Badge, Page, Zoom
 _MAX_ALERTS = 1000
 _ROUGHEST = 12
 _ZOOM_MARGIN_M = 120.0
+_ESTIMATORS = {
+    "y_qst_mps2": "Body, steady lateral (y*qst), m/s²",
+    "y_max_mps2": "Body, lateral peak, m/s²",
+    "y_rms_mps2": "Body, lateral rms, m/s²",
+    "z_max_mps2": "Body, vertical peak, m/s²",
+    "z_rms_mps2": "Body, vertical rms, m/s²",
+    "bogie_y_max_mps2": "Bogie, lateral peak, m/s²",
+    "hunting_rms_mps2": "Bogie, hunting rms, m/s²",
+    "cant_deficiency_mm": "Cant deficiency (estimate), mm",
+    "sum_y_max_kn": "Sum of guiding forces, peak, kN",
+    "sum_y_rms_kn": "Sum of guiding forces, rms, kN",
+    "y_qst_kn": "Steady guiding force, kN",
+}
 _REMEDIES = {
     Status.TOO_SLOW: "The signal falls below the sensor's noise. Usual around stops.",
     Status.NO_SPEED: "Check the odometer or GNSS, or give --speed.",
@@ -238,12 +251,12 @@ def _roughest(page: Page, digest: Digest, states: Sequence[SegmentState]) -> Non
 def _ride(page: Page, digest: Digest, settings: Settings) -> None:
     page.heading("Ride")
     rows = []
-    for name in filter(digest.worst_ride.__contains__, RIDE_ESTIMATORS):
+    for name in filter(digest.worst_ride.__contains__, _ESTIMATORS):
         (value, section, journey), limit = digest.worst_ride[name], getattr(settings.ride, name)
         key = StripKey.of(section.track, journey)
         rows.append(
             [
-                summary.kind_name(f"ride_{name.removesuffix('_mps2')}").removeprefix("Ride: ").capitalize(),
+                _ESTIMATORS[name],
                 value,
                 limit,
                 Badge(f"{value / limit:.0%}", "alert" if value > limit else "good"),
@@ -252,16 +265,16 @@ def _ride(page: Page, digest: Digest, settings: Settings) -> None:
                     if section.start_m is None
                     else _place(digest, key, section.start_m, section.end_m)
                 ),
-                section.zone,
+                section.zone.replace("_", " "),
                 section.speed_kmh,
             ]
         )
     if rows:
         page.text(f"The worst of {summary.counted(digest.ride_sections, 'section')}, after UIC 518.")
     page.table(
-        ["Estimator", "Worst, m/s²", "Limit, m/s²", "Of limit", "Track", "km", "Zone", "Speed, km/h"],
+        ["Estimator", "Worst", "Limit", "Of limit", "Track", "km", "Zone", "Speed, km/h"],
         rows,
-        {"Worst, m/s²": ".2f", "Speed, km/h": ".0f"},
+        {"Worst": ".2f", "Speed, km/h": ".0f"},
         empty="Not measured. Ride needs a healthy body_y or body_z.",
     )
     if digest.worst_n_mv is not None:

@@ -17,6 +17,9 @@ _KIND_NAMES = {
     "ride_y_rms": "Ride: lateral rms",
     "ride_z_max": "Ride: vertical peak",
     "ride_z_rms": "Ride: vertical rms",
+    "ride_bogie_y_max": "Ride: bogie lateral peak",
+    "ride_sum_y_max": "Ride: sum of guiding forces",
+    "ride_y_qst_force": "Ride: steady guiding force",
 }
 _LISTED = 5
 
