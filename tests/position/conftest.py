@@ -3,7 +3,6 @@ from types import SimpleNamespace
 import pytest
 from permway.memory import Draft
 from permway_sim.network import parallel
-from permway_sim.timetable import service
 
 from tests.support.placing import drive, line, place, route_of
 
@@ -15,7 +14,7 @@ def railway():
     up = parallel(main, "up", 12)
     learnt = Draft()
     first = place(drive(main, seed=11, scale=1.02), route_of(main), learnt)
-    place(drive(up, service(0, float(up.end_m)), 12), route_of(up), learnt)
+    place(drive(up, seed=12), route_of(up), learnt)
     return SimpleNamespace(
         main=main,
         up=up,

@@ -105,3 +105,10 @@ def test_without_a_route_chainage_is_the_distance_and_places_have_coordinates(ra
     assert (spot.lat, spot.lon) == pytest.approx(tuple(railway.main.pose(1000.0)[:2]), abs=1.5e-4)
     assert locator.place_at(2400.0).lat is None
     assert np.isnan(locator.curvature_per_m("unmapped", np.zeros(2))).all()
+
+
+def test_a_receiver_far_worse_than_assumed_still_places_the_train_and_says_how_roughly():
+    track = line(6000, 6)
+    placed = place(drive(track, channels=POSITION_CHANNELS, gnss=Gnss(10, 30)), route_of(track))
+    assert placed.assigned.mean() > 0.8
+    assert np.median(placed.error_m[placed.assigned]) > 4

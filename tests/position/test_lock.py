@@ -1,17 +1,21 @@
 """Later passes against the references of the first."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from permway.config.settings import Settings
 from permway.memory import Draft
+from permway.position.locator import Locator
 from permway.position.references import Tile
+from permway.recording_car.runs import RunOptions, read_run
 from permway.records import Finding, Recovery
 from permway_sim import faults
 from permway_sim.journey import simulate
 from permway_sim.sensors import AXLE_CHANNELS, Sensors, Slip
 from permway_sim.timetable import service, steady
 
-from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, p95, place, route_of
+from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
 
 def faults_of(placed):
@@ -138,3 +142,23 @@ def test_references_from_two_passes_meet_without_breaking_a_later_one():
     assert placed.passes == 1
     assert p95(placed.against(west, placed.between(100, 1300))) < 0.25
     assert p95(placed.against(east, placed.between(1700, 2900))) < 0.25
+
+
+def test_two_real_recording_car_runs_lock_although_their_chainages_differ_by_5_m(shared_data):
+    track, memory, shifts_m = line(2100, curves=()), Draft(), []
+    runs = [read_run(path, RunOptions()) for path in sorted((shared_data / "recording-car").glob("*.txt"))]
+    for run in runs:
+        # A simulated drive supplies the fixes, and the car's own chainage stands for the odometer.
+        measurements = measure(drive(track, steady(50, 2000, 100), channels=POSITION_CHANNELS))
+        locator, legs = Locator(Settings(), route_of(track), memory), []
+        for one in measurements:
+            count = len(one.profile.source)
+            first = runs[0].first_cell + one.profile.first_cell
+            left, right = (run.cells(f"d1_{rail}_mm", first, count) for rail in ("left", "right"))
+            columns = {"d1_left_mm": left, "d1_right_mm": right, "d1_mm": (left + right) / 2}
+            columns["d1_error_mm"] = np.full(count, 0.1)
+            profile = replace(one.profile, columns=columns, source=np.zeros(count, int))
+            legs += locator.push(one.motion, profile, one.halted)
+        knots = np.hstack([[leg.distance_m, leg.chainage_m] for leg in legs + locator.finish()])
+        shifts_m.append(np.interp([100, 1850], *knots))
+    assert shifts_m[0] - shifts_m[1] == pytest.approx([5.35, 5.8], abs=0.25)

@@ -12,10 +12,11 @@ from permway.sources.logs import read_fixes
 from permway.sources.route_file import load_route, parse_route
 from permway_sim import faults
 from permway_sim.network import Itinerary, Way, branch, route_geojson
+from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss
 from permway_sim.timetable import Move, Timetable, service, steady
 
-from tests.support.placing import POSITION_CHANNELS, drive, p95, place, route_of
+from tests.support.placing import POSITION_CHANNELS, drive, line, p95, place, route_of
 
 
 def tracks_in_order(legs):
@@ -168,3 +169,15 @@ def test_real_trains_are_followed_over_an_exported_network(shared_data, log, ele
     legs = [leg for one in measurements for leg in locator.push(one.motion, one.profile, one.halted)]
     named = tracks_in_order(leg for leg in legs + locator.finish() if leg.placement != "unmapped")
     assert named == [f"88_L_{number}" for number in elements.split()]
+
+
+def test_a_circular_line_is_followed_lap_after_lap():
+    lap_m = 2 * np.pi * 300
+    spiral = line(3 * lap_m, curves=[Curve(-100, 3 * lap_m + 300, 300, transition_m=1)])
+    ring = {"type": "LineString", "coordinates": spiral.pose(np.linspace(0, lap_m, 190))[1::-1].T.tolist()}
+    placed = place(
+        drive(spiral, steady(50, 3 * lap_m - 50, 60), channels=POSITION_CHANNELS), parse_route(ring)
+    )
+    assert placed.assigned.all()
+    assert placed.passes == 3
+    assert p95((placed.miss_m + lap_m / 2) % lap_m - lap_m / 2) < 8

@@ -5,6 +5,7 @@ the stored pins. A line that puts pinned chainage on other ground is a new track
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -98,26 +99,37 @@ def pinned(route: Route, memory: Memory, notes: Counter[str]) -> Route:
     """The route with the chainage that this memory's history uses."""
     named: dict[str, list[Track]] = {}
     for track in route.tracks:
-        for number in count(1):
-            name = track.name if number == 1 else f"{track.name}#{number}"
-            fitted = _fitted(track, stored_pins(memory, name), route)
-            is_taken = number > 1 and name in route.by_name
-            if fitted and not is_taken and not any(fitted.overlaps(other) for other in named.get(name, ())):
-                break
-        if number > 1:
-            notes[f"route edit: track '{track.name}' now lies on other ground, and is kept as '{name}'"] += 1
-            fitted = replace(fitted, name=name)
+        fitted = next(
+            option
+            for option in _options(track, route, memory)
+            if not any(option.overlaps(other) for other in named.get(option.name, ()))
+        )
+        if fitted.name != track.name:
+            notes[
+                f"route edit: track '{track.name}' now lies on other ground, and is kept as '{fitted.name}'"
+            ] += 1
         elif fitted is not track:
-            notes[f"route edit: track '{name}' keeps the chainage of its stored history"] += 1
-        named.setdefault(name, []).append(fitted)
+            notes[f"route edit: track '{track.name}' keeps the chainage of its stored history"] += 1
+        named.setdefault(fitted.name, []).append(fitted)
     tracks = [track for pieces in named.values() for track in pieces]
     return route if set(tracks) == set(route.tracks) else Route(tracks)
 
 
+def _options(track: Track, route: Route, memory: Memory) -> Iterator[Track]:
+    """The track under its own name and then under numbered ones, wherever their pins allow it."""
+    if fitted := _fitted(track, stored_pins(memory, track.name), route):
+        yield fitted
+    for name in (f"{track.name}#{number}" for number in count(2)):
+        if name not in route.by_name and (fitted := _fitted(track, stored_pins(memory, name), route)):
+            yield replace(fitted, name=name)
+
+
 def _fitted(track: Track, pins: Floats, route: Route) -> Track | None:
     """The track with the pins' chainage, or None if it cannot have it."""
+    if not len(pins):
+        return track
     shifts_m = _shifts_m(track, pins)
-    if not len(pins) or (np.count_nonzero(shifts_m >= 0) > 1 and shifts_m.max() <= _UNMOVED_M):
+    if np.count_nonzero(shifts_m >= 0) > 1 and shifts_m.max() <= _UNMOVED_M:
         return track
     marks = _marks(track, pins, route)
     if marks is None:

@@ -15,6 +15,7 @@ from permway.position.track import Track
 SIGN_REACH_M = 30.0
 # Between two posts, the drawn length may differ from the posted one by this share.
 LARGEST_STRETCH = 0.1
+_JOIN_DEGREES = JOIN_M / 110_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,26 +55,36 @@ def assemble(lines: list[Line], signs: list[Sign]) -> Route:
 def _told_apart(tracks: Iterable[Track]) -> list[Track]:
     """Number the tracks that repeat a name's chainage, as after a break that steps back."""
     named: dict[str, list[Track]] = {}
+    numbers: dict[str, int] = {}
     for track in tracks:
-        name, number = track.name, 1
+        name = track.name
         while any(track.overlaps(other) for other in named.get(name, ())):
-            number += 1
-            name = f"{track.name}#{number}"
-        named.setdefault(name, []).append(replace(track, name=name) if number > 1 else track)
+            numbers[track.name] = numbers.get(track.name, 1) + 1
+            name = f"{track.name}#{numbers[track.name]}"
+        named.setdefault(name, []).append(track if name == track.name else replace(track, name=name))
     return [track for pieces in named.values() for track in pieces]
 
 
 def _joined(pieces: list[Line]) -> list[Line]:
     """Join the pieces of one name that run on from each other."""
-    left = sorted(pieces, key=lambda line: (not line.chained, line.track.extent_m[0]))
+    if len(pieces) == 1:
+        return pieces
+    pieces = sorted(pieces, key=lambda line: (not line.chained, line.track.extent_m[0]))
+    end_lats = np.array([piece.track.lat[[0, -1]] for piece in pieces])
     whole: list[Line] = []
-    while left:
-        line = left.pop(0)
-        while found := next(((piece, both) for piece in left if (both := _join(line, piece))), None):
-            left.remove(found[0])
-            line = found[1]
-        for other in whole:
-            if line.chained and line.track.overlaps(other.track) and not _touch(other.track, line.track):
+    for first, line in enumerate(pieces):
+        taken = first if np.isfinite(end_lats[first, 0]) else None
+        if taken is None:
+            continue
+        while taken is not None:
+            end_lats[taken] = np.inf
+            near = np.flatnonzero(
+                (np.abs(end_lats[..., None] - line.track.lat[[0, -1]]) < _JOIN_DEGREES).any(axis=(1, 2))
+            )
+            joins = ((index, both) for index in near.tolist() if (both := _join(line, pieces[index])))
+            taken, line = next(joins, (None, line))
+        for other in whole if line.chained else ():
+            if line.track.overlaps(other.track) and not _touch(other.track, line.track):
                 raise InputError(
                     f"{line.where}: track '{line.track.name}' already has this chainage in {other.where}; "
                     "give each track its own name"

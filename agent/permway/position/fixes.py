@@ -20,6 +20,7 @@ _CLOSEST_S = 0.9
 _CLOSEST_M = 2.0
 _STANDING_INTERVAL_S = 10.0
 _MOST_STANDING_FIXES = 6
+_JITTER_FIXES = 20
 _BASELINE_M = 40.0
 _FARTHEST_GUESS_M = 150.0
 
@@ -32,6 +33,8 @@ class Fix(NamedTuple):
     lon: float
     lat: float
     accuracy_m: float
+    # How much the steps from fix to fix have lately varied against the odometer's.
+    jitter_m: float = 0.0
     # The receiver has just moved as no train can, and stayed there.
     has_leapt: bool = False
 
@@ -42,6 +45,7 @@ class RecentFixes:
         self._kept: list[Fix] = []
         self._standing = 0
         self._leaps = 0
+        self._jitter_m = self._excess_m = 0.0
 
     def add(self, fixes: Fixes) -> None:
         if not len(fixes.time_s):
@@ -64,9 +68,7 @@ class RecentFixes:
             elif fix.accuracy_m > WORST_ACCURACY_M:
                 self._refusals["GNSS fix: poor accuracy"] += 1
             elif not self._kept or self._is_news(fix, self._kept[-1], east_scale, north_scale):
-                self._kept.append(
-                    fix._replace(has_leapt=True) if self._leaps >= _LONGEST_SPIKE_FIXES else fix
-                )
+                self._kept.append(Fix._make((*values, self._jitter_m, self._leaps >= _LONGEST_SPIKE_FIXES)))
                 self._leaps = 0
 
     def _is_news(self, fix: Fix, last: Fix, east_scale: float, north_scale: float) -> bool:
@@ -85,6 +87,10 @@ class RecentFixes:
             self._refusals["GNSS fix: spike"] += 1
             return False
         self._standing = self._standing + 1 if standing else 0
+        if waited_s < 2 * _CLOSEST_S and not standing:
+            change_m = min(abs(moved_m - rolled_m - self._excess_m), 3 * self._jitter_m + 2)
+            self._jitter_m += (change_m - self._jitter_m) / _JITTER_FIXES
+            self._excess_m = moved_m - rolled_m
         return True
 
     def between(self, start_m: float, end_m: float) -> list[Fix]:

@@ -17,6 +17,8 @@ _SIDEWAYS_WANDER_S = 120.0
 # Scatter from fix to fix, as a share of the wander.
 _SCATTER = 0.35
 _MAP_ERROR_M = 0.7
+_WANDER_PER_JITTER = 2.5
+_WORST_UNSTATED_ERROR_M = 10.0
 # Receivers jump by several metres when satellites come and go.
 JUMP_SIGMAS = 3.5
 _LARGEST_JUMP_M = 15.0
@@ -51,9 +53,13 @@ class Reading(NamedTuple):
 
 
 def error_m(step: Step, default_m: float) -> float:
-    """One standard deviation per axis. A stated accuracy is a radius, and says nothing of the map's error."""
+    """One standard deviation per axis, the map's error included."""
     stated = [fix.accuracy_m for fix in step.fixes if fix.accuracy_m > 0]
-    return math.hypot(median(stated) / 1.5 if stated else default_m, _MAP_ERROR_M)
+    sigma_m = median(stated) if stated else default_m
+    if step.fixes:
+        # A receiver that jitters is worse than it says.
+        sigma_m = max(sigma_m, min(_WANDER_PER_JITTER * step.fixes[-1].jitter_m, _WORST_UNSTATED_ERROR_M))
+    return math.hypot(sigma_m, _MAP_ERROR_M)
 
 
 def aged(aside: Aside, step: Step, sigma_m: float) -> Aside:

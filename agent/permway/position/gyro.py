@@ -27,6 +27,9 @@ _BEST_ERROR_M = 8.0
 _LEAST_SHAPE_RAD = 0.012
 _WORST_UNEXPLAINED = 0.03
 _MOST_CANDIDATES = 6
+# A larger network takes too long to search, and has too many curves alike.
+_MOST_TRACKS = 150
+_LONGEST_NETWORK_M = 300e3
 
 
 class Bearing(NamedTuple):
@@ -59,7 +62,10 @@ def read(turning: Turning, path: Path, belief: Belief) -> Bearing:
 def find(turning: Turning, route: Route, scale: float) -> list[Spot]:
     """The places on the whole network where a train could be that has just turned like this."""
     count = len(turning.time_s)
-    if _misfits(turning, np.zeros(count))[1] < _LEAST_SHAPE_RAD**2:
+    is_too_large = (
+        len(route.tracks) > _MOST_TRACKS or sum(track.length_m for track in route.tracks) > _LONGEST_NETWORK_M
+    )
+    if is_too_large or _misfits(turning, np.zeros(count))[1] < _LEAST_SHAPE_RAD**2:
         return []
     found: list[tuple[float, Spot]] = []
     for track in route.tracks:

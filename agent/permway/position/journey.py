@@ -189,7 +189,7 @@ class Journey:
 
     def cells(self, start_m: float, end_m: float) -> Cells:
         first, end = math.ceil(start_m / CELL_M), math.ceil(end_m / CELL_M)
-        rows = np.full((5, end - first), np.nan)
+        rows: Floats = np.full((5, end - first), np.nan)
         for profile in self._profiles:
             low, high = max(first, profile.first_cell), min(end, profile.first_cell + len(profile.source))
             if low < high:
@@ -199,7 +199,7 @@ class Journey:
                 )
                 for row, column in zip(rows, (*columns, profile.source), strict=True):
                     row[low - first : high - first] = column[taken]
-        mean, left, right, error, source = rows
+        mean, left, right, error, source = (rows[index] for index in range(5))
         # One rail is like enough to the mean of both to lock on.
         mean = np.where(np.isnan(mean), np.fmax(left, right), mean)
         return Cells(np.arange(first, end) * CELL_M, mean, (left - right) / 2, error, source)

@@ -30,7 +30,7 @@ class Locator:
         self.refusals: Counter[str] = Counter()
         self._settings = settings
         self._fixes = RecentFixes(self.refusals)
-        self._navigator = route and Navigator(settings, route, memory, self._fixes, self.refusals)
+        self._navigator = Navigator(settings, route, memory, self._fixes, self.refusals) if route else None
         self._distance_m = self._tidied_m = 0.0
 
     def push(self, motion: Motion, profile: Profile, halted: bool) -> list[Leg]:

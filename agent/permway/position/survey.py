@@ -109,15 +109,14 @@ def _clustered(points: Floats) -> Floats:
     """The mean of each group of fixes that lie close together, so that standing adds no length."""
     scales = np.array(metres_per_degree(points[1]))
     means: list[list[float]] = []
-    count = 0
+    count, first = 0, [math.inf, math.inf]
     for *fix, east_scale, north_scale in np.vstack([points, scales]).T.tolist():
-        mean = means[-1] if means else [math.inf, math.inf]
-        if math.hypot((fix[0] - mean[0]) * east_scale, (fix[1] - mean[1]) * north_scale) > _CLUSTER_M:
+        if math.hypot((fix[0] - first[0]) * east_scale, (fix[1] - first[1]) * north_scale) > _CLUSTER_M:
             means.append(fix)
-            count = 1
+            count, first = 1, fix
         else:
             count += 1
-            means[-1] = [old + (new - old) / count for old, new in zip(mean, fix, strict=True)]
+            means[-1] = [old + (new - old) / count for old, new in zip(means[-1], fix, strict=True)]
     return np.array(means).reshape(-1, 3).T
 
 
@@ -128,10 +127,11 @@ def _one_way_legs(points: Floats) -> list[Floats]:
     legs: list[list[int]] = [[0, 1]]
     for index in range(2, points.shape[1]):
         leg = legs[-1]
-        course = offsets_m(*points[:2, leg[-min(4, len(leg))]], *points[:2, leg[-1]])
         step = offsets_m(*points[:2, leg[-1]], *points[:2, index])
         step_m = float(np.hypot(*step))
-        cosine = float(course @ step) / max(float(np.hypot(*course)) * step_m, 1e-9)
+        # The last edge follows a corner, and the last three are not turned by one bad fix.
+        courses = offsets_m(*points[:2, [leg[-2], leg[-min(4, len(leg))]]], *points[:2, leg[-1]])
+        cosine = float(np.max(step @ courses / np.maximum(np.hypot(*courses) * step_m, 1e-9)))
         if step_m > _LONGEST_WOBBLE_M and cosine < -0.5:
             legs.append([leg[-1], *range(leg[-1] + 1, index + 1)])
         elif step_m > _LONGEST_WOBBLE_M or cosine > 0.3:

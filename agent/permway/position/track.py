@@ -71,10 +71,10 @@ class Track:
         return np.array([first - _FAR_M, *self.marks, last + _FAR_M]).T.copy()
 
     def chainage(self, along_m: Floats) -> Floats:
-        return np.interp(along_m, self._scale[0], self._scale[1])
+        return np.asarray(np.interp(along_m, self._scale[0], self._scale[1]))
 
     def along(self, chainage_m: Floats) -> Floats:
-        return np.interp(chainage_m, self._scale[1], self._scale[0])
+        return np.asarray(np.interp(chainage_m, self._scale[1], self._scale[0]))
 
     def chainage_at(self, along_m: float) -> float:
         if len(self.marks) == 1:
@@ -90,7 +90,7 @@ class Track:
 
     @cached_property
     def _inner_vertices_m(self) -> list[float]:
-        return self.along_m[1:-1].tolist()  # type: ignore[no-any-return]
+        return list(self.along_m[1:-1].tolist())
 
     def edge_at(self, along_m: float) -> Edge:
         """The first and last edges run on beyond the ends."""

@@ -166,11 +166,8 @@ def _at_fixes(origin: Account, step: Step, start_m: float, follower: Follower) -
 def _by_gyro(origin: Account, step: Step, start_m: float, follower: Follower) -> list[Account]:
     behind_m = step.end_m - start_m
     is_due = step.end_m // _GYRO_SEARCH_EVERY_M > step.start_m // _GYRO_SEARCH_EVERY_M
-    if (
-        behind_m < gyro.SHORTEST_SEARCH_M
-        or not is_due
-        or not (turning := follower.journey.turning(start_m, step.end_m))
-    ):
+    turning = is_due and behind_m >= gyro.SHORTEST_SEARCH_M and follower.journey.turning(start_m, step.end_m)
+    if not turning:
         return []
     spots = gyro.find(turning, follower.route, origin.last.belief.scale)
     return _arriving(origin, spots, behind_m, start_m, follower.position.gnss_error_m, follower)

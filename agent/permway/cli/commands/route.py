@@ -51,7 +51,7 @@ def route(
     if line.left_out_m:
         typer.echo(f"The train reversed; {line.left_out_m / 1000:.1f} km of other movements are left out.")
     for gap_m in line.gaps_m[order][:_MOST_LISTED_GAPS]:
-        low_m, high_m = (start_m + (line.length_m - at_m if falling else at_m) for at_m in gap_m[order])
+        low_m, high_m = sorted(start_m + (line.length_m - at_m if falling else at_m) for at_m in gap_m)
         typer.echo(f"No fixes from {low_m:.0f} to {high_m:.0f} m: the course there is a guess.")
     if len(line.gaps_m) > _MOST_LISTED_GAPS:
         typer.echo(f"There are {len(line.gaps_m) - _MOST_LISTED_GAPS} more gaps.")
