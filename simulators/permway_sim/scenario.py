@@ -44,7 +44,7 @@ FAULTS = (*_SENSOR_FAULTS, *_VEHICLE_FAULTS)
 
 @dataclass(frozen=True)
 class Scenario:
-    """A curving line with two dips, run in alternate directions while it ages. Bad values raise ValueError."""
+    """A curving line with two dips, run to and fro while it ages. Bad values raise ValueError."""
 
     seed: int = 0
     length_m: float = 6000.0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Fir, Response, causal_kernel
-from permway.dsp.window import last_true
+from permway.dsp.window import runs
 from permway.measurement import WORKING_RATE_HZ, Signals
 from permway.samples import Floats
 
@@ -84,37 +84,29 @@ def _kernel(design: _Design) -> Floats:
 
 
 class _Filter:
-    """One output, from the sum of its inputs. It holds the last good value through a fault."""
+    """One output, from the sum of its inputs. It starts afresh after a fault, so a step cannot ring."""
 
     def __init__(self, design: _Design, inputs: tuple[str, ...]) -> None:
         self._design, self._inputs = design, inputs
-        self._fir = Fir(_kernel(design))
-        self._settling = self._unsettled = round(design.settling_s * WORKING_RATE_HZ)
-        self._held: float | None = None
+        self._settling = round(design.settling_s * WORKING_RATE_HZ)
+        self._fir: Fir | None = None
+        self._age = 0
 
     def push(self, signals: Signals) -> Floats:
         first, *others = (signals.channels[name] for name in self._inputs)
         values: Floats = sum(others, first)
         low_hz, high_hz = self._design.needs_hz
         bands = [signals.band_hz[name] for name in self._inputs]
-        if not len(values) or any(low > low_hz or high < high_hz for low, high in bands):
-            return np.full(len(values), np.nan)
-        good = np.isfinite(values)
-        if good.all():
-            output = self._fir.push(values)
-            output[: self._unsettled] = np.nan
-            self._held, self._unsettled = float(values[-1]), max(0, self._unsettled - len(values))
-            return output
+        good = np.isfinite(values) & all(low <= low_hz and high >= high_hz for low, high in bands)
         output = np.full(len(values), np.nan)
-        if self._held is None and not good.any():
-            return output
-        start = int(good.argmax()) if self._held is None else 0
-        filled = np.append(values, self._held or 0.0)[last_true(good)]
-        output[start:] = self._fir.push(filled[start:])
-        latest_bad = last_true(~good)
-        settled_at = np.where(latest_bad < 0, self._unsettled, latest_bad + 1 + self._settling)
-        output[np.arange(len(values)) < settled_at] = np.nan
-        self._held, self._unsettled = float(filled[-1]), max(0, int(settled_at[-1]) - len(values))
+        for start, stop in runs(good):
+            if not good[start] or (stop < len(values) and self._age + stop - start <= self._settling):
+                self._fir, self._age = None, 0
+                continue
+            self._fir = self._fir or Fir(_kernel(self._design))
+            ringing = max(0, self._settling - self._age)
+            output[start + ringing : stop] = self._fir.push(values[start:stop])[ringing:]
+            self._age += stop - start
         return output
 
 
