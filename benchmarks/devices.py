@@ -1,9 +1,8 @@
 """The live sources: CPU and memory of the whole agent, a day's memory, level accuracy, and fuzzing.
 
-python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day]      (`load` if none is named)
+python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day] [hour]  (`load` if none is named)
 """
 
-import json
 import logging
 import random
 import shutil
@@ -24,6 +23,7 @@ from permway.config.file import load_config
 from permway.onboard.agent import KEPT_PASSES
 from permway.pipeline import Pipeline
 from permway.samples import FAST_CHANNELS
+from permway.sources.live.devices import TICK_S
 from permway.sources.recorder import RawRecorder
 from permway.sources.route_file import load_route
 from permway.store import Store
@@ -138,47 +138,57 @@ def fuzz(folder, seconds=4.0):
         print(f"fuzzing {encoding}: {cases} damaged streams, no exception and no broken promise")
 
 
-def day(folder, hours=24):
+def endure(folder, hours, rate_hz, **pace):
     """Bytes, parser, clock, pipeline, store and recorder, on a pretended clock: to and fro on one line."""
     track = make_track(6000, seed=43)
-    timetable = Timetable(200, [Move(5800, 140, 20), Move(200, 140, 17)])
-    log = simulate(track, timetable, Sensors(2000, (*TWELVE, "lat", "lon"), odometer=Odometer(signed=True)))
-    count = len(log.time_s) // 100 * 100
+    timetable = Timetable(200, [Move(5800, 140, 20), Move(200, 140, 25)])
+    log = simulate(
+        track, timetable, Sensors(rate_hz, (*TWELVE, "lat", "lon"), odometer=Odometer(signed=True))
+    )
+    count = len(log.time_s) // (5 * rate_hz) * 5 * rate_hz
     columns = {name: values[:count] for name, values in split(log)[1].items()}
-    traffic, lap_s = wire.binary_traffic(columns, rows_per_frame=50), count / log.rate_hz
+    traffic = wire.binary_traffic(columns, rows_per_frame=50)
     route = write_route(folder / "route.geojson", track)
     config = load_config(write_config(folder / "agent.toml", [traffic.source | LINKS["serial"]], {}))
     packets = len(traffic.due_s)
     payloads = [traffic.encode(n, n + 1)[9:-4] for n in range(packets)]
 
-    def lap(number):
-        def encode(first, end):
-            return b"".join(wire.frame(number * count + 50 * n, 50, payloads[n]) for n in range(first, end))
+    def encode(first, end):
+        return b"".join(wire.frame(50 * n, 50, payloads[n % packets]) for n in range(first, end))
 
-        return replace(traffic, due_s=traffic.due_s + number * lap_s, encode=encode)
-
-    bench, process, memory_mb, tally = Bench(traffic, tick_s=0.25), psutil.Process(), {}, Counter()
+    traffic = replace(traffic, due_s=np.arange(1, hours * 3600 * rate_hz // 50) * 50 / rate_hz, encode=encode)
+    bench, process, memory_mb, tally = Bench(traffic, **pace), psutil.Process(), {}, Counter()
     small_ring = config.recorder.model_copy(update={"max_mb": 100})
     with Store(folder / "state") as store, RawRecorder(folder / "raw", small_ring, columns) as recorder:
         pipeline = Pipeline(config, bench.live.channels, load_route(route), store, KEPT_PASSES)
-        for number in range(int(hours * 3600 / lap_s) + 1):
-            bench.play(lap(number))
-            for block in bench.run((number + 1) * lap_s):
-                results = pipeline.feed(block)
-                recorder.write(block)
-                tally["segments"] += len(results.segments)
-                if results.changes:
-                    with store.transaction():
-                        store.apply(results.changes)
-            memory_mb[int(bench.now_s // 3600)] = round(process.memory_info().rss / 1e6, 1)
-    print(f"memory by hour, MB, with the simulator's log in it: {json.dumps(list(memory_mb.values()))}")
-    settled = np.array(list(memory_mb.values()))[min(1, len(memory_mb) - 1) :]
-    print(f"range after the first hour {np.ptp(settled):.1f} MB; {dict(tally)}, {bench.counts()}")
+        for block in bench.run(hours * 3600):
+            results = pipeline.feed(block)
+            recorder.write(block)
+            tally["segments"] += len(results.segments)
+            if results.changes:
+                with store.transaction():
+                    store.apply(results.changes)
+            if (part := int(24 * bench.now_s / (hours * 3600))) not in memory_mb:
+                memory_mb[part] = round(process.memory_info().rss / 1e6, 1)
+    settled_mb = list(memory_mb.values())[len(memory_mb) // 6 :]
+    print(f"{hours} h at {rate_hz} Hz in blocks of {pace['tick_s']} s: {dict(tally)}, {bench.counts()}")
+    print(f"  MB at each 24th of it, with the simulator's log: {list(memory_mb.values())}")
+    print(f"  range after the first sixth: {np.ptp(settled_mb):.1f} MB")
+
+
+def day(folder):
+    """Long blocks, so that it takes minutes. It shows what grows with time or distance."""
+    endure(folder, 24, 500, tick_s=5.0, poll_s=0.233)
+
+
+def hour(folder):
+    """The real pace of reads and blocks. It shows what grows with their number."""
+    endure(folder, 1, 2000, tick_s=TICK_S)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (load, accuracy, cables, fuzz, day)}
+    parts = {part.__name__: part for part in (load, accuracy, cables, fuzz, day, hour)}
     for name in sys.argv[1:] or ("load",):
         with tempfile.TemporaryDirectory(prefix="permway-") as scratch:
             parts[name](Path(scratch))

@@ -32,24 +32,23 @@ def ramp(seconds, rate_hz=200, channels=("axle_left_z", "axle_right_z")):
 class Bench:
     """The real parsers and clocks, with the threads and the passing of time left out."""
 
-    def __init__(self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s, tick_s=TICK_S):
+    def __init__(
+        self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s, tick_s=TICK_S, poll_s=POLL_S
+    ):
         self.live = Devices(configs([LINKS[one.source["kind"]] | one.source for one in traffics]))
         self.now_s = 0.0
         self.cut = set()
-        self._tick_s = tick_s
+        self._tick_s, self._poll_s = tick_s, poll_s
         self._system_clock = system_clock
         self._polls = 0
-        self.play(*traffics)
-
-    def play(self, *traffics):
         self._traffics, self._sent = traffics, [0] * len(traffics)
 
     def run(self, until_s):
         while self.now_s < until_s:
             self.now_s += self._tick_s
-            while (self._polls + 1) * POLL_S <= self.now_s:
+            while (self._polls + 1) * self._poll_s <= self.now_s:
                 self._polls += 1
-                self._read(self._polls * POLL_S)
+                self._read(self._polls * self._poll_s)
             yield self.live.poll(self.now_s, self._system_clock(self.now_s))
 
     def counts(self, number=0):
@@ -67,7 +66,7 @@ class Bench:
                         can.Message(timestamp=due_s, arbitration_id=key, is_extended_id=False, data=data)
                         for due_s, (key, data) in zip(traffic.due_s[first:end].tolist(), chunk, strict=True)
                     ]
-                    chunk = Frames(messages, now_s, POLL_S)
+                    chunk = Frames(messages, now_s, self._poll_s)
                 device.reader.put(now_s, chunk, after_break=False)
 
 

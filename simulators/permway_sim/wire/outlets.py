@@ -160,7 +160,7 @@ class PythonCanBus:
         self._message = can.Message
         try:
             self._bus = can.Bus(ignore_config=True, **self.link)
-        except (can.CanError, OSError) as error:
+        except (can.CanError, NotImplementedError, OSError) as error:
             raise ConnectionError(f"{self.link['interface']}:{self.link['channel']}: {error}") from error
 
     def unplug(self) -> None:
