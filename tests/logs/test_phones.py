@@ -125,3 +125,9 @@ def test_the_recorded_train_agrees_with_an_independent_analysis(shared_data):
 def test_a_recording_at_17_hz_is_too_slow(shared_data):
     with pytest.raises(InputError, match="17 Hz, too slow for ride quality"):
         open_log([shared_data / "formats" / "sensor-logger"])
+
+
+def test_the_recorded_train_gives_its_lateral_axis_by_sway_alone(shared_data, tmp_path):
+    shutil.copy(shared_data / "phone-train" / "Accelerometer.csv", tmp_path)
+    alone, guided = (read(folder)[1]["body_y"][1] for folder in (tmp_path, shared_data / "phone-train"))
+    assert np.nanstd(np.diff(alone)) == pytest.approx(np.nanstd(np.diff(guided)), rel=0.05)

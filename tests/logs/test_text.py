@@ -157,6 +157,7 @@ BAD = {
     "no column 'speed'.*--speed": text(["time,v1,axle_left_z,b,c", *LINES[1:]]).encode(),
     "could each be body_z.*--map": text(["time,speed,body_z,b,Body Z", *LINES[1:]]).encode(),
     "'V' is not a unit.*--unit": text([LINES[0] + " [V]", *LINES[1:]]).encode(),
+    "in 'CET'.*--timezone": text(["time (CET)" + LINES[0][4:], *LINES[1:]]).encode(),
     "line 1800: time runs backwards": changed(1800, LINES[5]),
     "line 3, column 'body_z': 'oops' is not a number": changed(
         3, LINES[2][:-5].rstrip("0123456789.") + "oops"

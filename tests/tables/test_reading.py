@@ -93,6 +93,12 @@ def test_other_columns_are_numbers_if_they_can_be(tmp_path):
     assert frame.to_dict("list") == {"air_temp": [-1.5, 2], "remark": ["icy", "3"], "trip": ["1", "2"]}
 
 
+def test_rows_that_look_like_units_comments_or_totals_are_kept(tmp_path):
+    (tmp_path / "table.csv").write_text("track,kind,sd_mm\nN,main,\n#1,main,1.5\nEnd loop,siding,1\n")
+    frame = read_table(tmp_path / "table.csv", texts=["track"], numbers=["sd_mm"])
+    assert frame.track.tolist() == ["N", "#1", "End loop"]
+
+
 BAD = {
     "is empty": "\n\n",
     "no rows of data": CLEAN.splitlines()[0],

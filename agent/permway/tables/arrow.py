@@ -41,6 +41,13 @@ def _cells(array: Any, values: Floats, is_clock: bool = False) -> Cells:
     return Cells(values, valid.view(np.bool_), is_clock)
 
 
+def owned_reader(data: bytes | bytearray) -> Any:
+    """A copy in Arrow's memory. Its threads abort the process if they release Python's during exit."""
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return pa.BufferReader(buffer)
+
+
 def is_textual(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))

@@ -25,7 +25,7 @@ from permway.tables.names import snake_case
 from permway.tables.numbers import DecimalMarks, is_missing
 
 _SEPARATORS = "\t;|, "
-_CLOSING_WORDS = ("total", "sum", "grand_total", "mean", "average", "count", "end")
+_CLOSING = re.compile(r"(grand_|sub)?(totals?(_.*)?|summ?e?|mean|average|count)")
 
 
 def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -43,11 +43,8 @@ def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 def is_closing(row: Row) -> bool:
     """Whether a row at the end of a table is a total or a remark."""
     filled = [cell for cell in row if cell.strip()]
-    first = snake_case(filled[0])
-    return is_text(filled[0]) and (
-        len(filled) == 1
-        or any(first.rstrip("s") == word or first.startswith(f"{word}_") for word in _CLOSING_WORDS)
-    )
+    is_remark = len(filled) == 1 < len(row) and is_text(filled[0])
+    return is_remark or bool(_CLOSING.fullmatch(snake_case(filled[0])))
 
 
 def _find_separator(text: str) -> str:
@@ -117,7 +114,7 @@ class Delimited:
             if unbalanced and (inside := "".join(row).rstrip("\r\n").count("\n")):
                 raise InputError(f"{self.file}, line {line - inside}: a quotation mark is never closed")
             # Files joined end to end repeat their heading.
-            if is_blank(row) or is_comment(row) or [cell.strip() for cell in row] in self._preamble:
+            if is_blank(row) or is_comment(row, width) or [cell.strip() for cell in row] in self._preamble:
                 continue
             if not is_blank(row[width:]):
                 raise InputError(

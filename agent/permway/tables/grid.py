@@ -14,7 +14,7 @@ from pyarrow import csv
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError, require_extra
-from permway.tables.arrow import is_textual
+from permway.tables.arrow import is_textual, owned_reader
 from permway.tables.delimited import Delimited, is_closing
 from permway.tables.files import ByteStream, brief, open_zip, read_head, size_of
 from permway.tables.layout import HEAD_ROWS, MAX_COLUMNS, find_layout, is_blank
@@ -76,7 +76,7 @@ def _regular_rows(text: Delimited, data: bytearray) -> tuple[Sequence[int], list
     names = list(map(str, range(len(text.columns))))
     try:
         table = csv.read_csv(
-            pa.BufferReader(data),
+            owned_reader(data),
             csv.ReadOptions(column_names=names),
             csv.ParseOptions(delimiter=text.separator, ignore_empty_lines=False),
             csv.ConvertOptions(

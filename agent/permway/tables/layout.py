@@ -33,8 +33,9 @@ def is_text(cell: str) -> bool:
     return not is_missing(cell) and not is_value(cell)
 
 
-def is_comment(row: Row) -> bool:
-    return row[0].lstrip().startswith(("#", "//", "%")) and sum(map(is_value, row)) * 2 < len(row)
+def is_comment(row: Row, width: int) -> bool:
+    """A full row is data even so: a track may be called #1."""
+    return row[0].lstrip().startswith(("#", "//", "%")) and (len(row) != width or is_blank(row[1:]))
 
 
 def is_blank(row: Row) -> bool:
@@ -82,15 +83,20 @@ def find_layout(rows: Sequence[Row], known: Collection[str]) -> Layout:
 
     first = best + 1
     units: Row = ()
-    while first < len(rows) and (is_blank(rows[first]) or not any(map(is_value, rows[first]))):
-        if any(map(_is_unit_cell, rows[first])):
-            units = rows[first]
-        elif not numeric and not is_blank(rows[first]):
+    for row in rows[first:]:
+        # Units, or a second row of headings, stand above the numbers. A row with those empty is data.
+        if not is_blank(row) and (any(map(is_value, row)) or not count(row, is_text)) and not _is_units(row):
             break
+        units = row if any(map(_is_unit_cell, row)) else units
         first += 1
     headings = [rows[best][0].lstrip("#%/ "), *rows[best][1:]]
     columns = (Column.of(heading, unit) for heading, unit in zip_longest(headings, units, fillvalue=""))
     return Layout(tuple(columns), first, True)
+
+
+def _is_units(row: Row) -> bool:
+    filled = [cell for cell in row if not is_missing(cell)]
+    return len(filled) > 1 and all(map(_is_unit_cell, filled))
 
 
 def _is_unit_cell(cell: str) -> bool:

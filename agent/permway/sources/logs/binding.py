@@ -1,5 +1,6 @@
 """Decides which column feeds which channel, and in what unit."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ _HEADINGS = {
     "gnss_accuracy": "gnssaccuracy horizontalaccuracy positionaccuracy",
 }
 RAW_UNIT = "raw"
+# What stands in brackets after a time without being its unit.
+_LOCAL_CLOCK = re.compile(r"(?i)local.*|[a-z]{1,2}[ed]s?t|[a-z]st|(utc|gmt) ?[+-]0?[1-9].*")
+_KIND_OF_CLOCK = re.compile(rf"(?i){_LOCAL_CLOCK.pattern[4:]}|utc|gmt|iso.*|epoch|unix|.*(hh|yy|mm:ss).*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,25 +136,15 @@ def _bindings(
         raise InputError(f"{tables[0].file}: {names} could each be {channel}; give --map {channel}=COLUMN")
     for number, index, unit in matches:
         unit = options.units.get(channel, unit)
-        if channel == "time" and unit.lower() in (
-            "utc",
-            "gmt",
-            "iso",
-            "iso8601",
-            "iso 8601",
-            "epoch",
-            "unix",
-        ):
+        if channel == "time" and _LOCAL_CLOCK.fullmatch(unit) and "timezone" not in options.model_fields_set:
+            raise InputError(f"{tables[number].where}: its time is in '{unit}'; give --timezone ZONE")
+        if channel == "time" and _KIND_OF_CLOCK.fullmatch(unit):
             unit = ""
         if channel in options.scaled and not is_unit(unit):
             unit = RAW_UNIT
         try:
             factor = 1.0 if unit == RAW_UNIT else si_factor(channel, unit)
         except ValueError as error:
-            if channel == "time" and channel not in options.units and not unit.isalpha():
-                # A pattern such as hh:mm:ss.
-                yield number, Binding(index, "", 1.0)
-                continue
             table = tables[number]
             raise InputError(
                 f"{table.where}, column '{table.columns[index].heading}': {error}; "

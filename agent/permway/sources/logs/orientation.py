@@ -40,6 +40,8 @@ class Motion:
 
     time_s: Floats
     force_mps2: Floats
+    # The covariance of the force within the row's time.
+    vibration: Floats
     rate_radps: Floats
     speed_mps: Floats
 
@@ -59,7 +61,12 @@ def find_stretches(motion: Motion) -> list[Stretch]:
     for first, end in _runs(~_disturbed(motion)):
         if time_s[end - 1] - time_s[first] + BIN_S >= MIN_STRETCH_S:
             rows = slice(first, end)
-            axes, evidence = _axes(motion.force_mps2[rows], motion.rate_radps[rows], motion.speed_mps[rows])
+            axes, evidence = _axes(
+                motion.force_mps2[rows],
+                np.median(motion.vibration[rows], axis=0),
+                motion.rate_radps[rows],
+                motion.speed_mps[rows],
+            )
             stretches.append(Stretch(time_s[first] - BIN_S / 2, time_s[end - 1] + BIN_S / 2, axes, evidence))
     return stretches
 
@@ -97,7 +104,9 @@ def _disturbed(motion: Motion) -> Bools:
     return np.asarray(_windows(moved.astype(float), 2 * round(MARGIN_S / BIN_S) + 1).any(axis=-1))
 
 
-def _axes(force_mps2: Floats, rate_radps: Floats, speed_mps: Floats) -> tuple[Floats, Evidence]:
+def _axes(
+    force_mps2: Floats, vibration: Floats, rate_radps: Floats, speed_mps: Floats
+) -> tuple[Floats, Evidence]:
     up = _unit(np.median(force_mps2, axis=0))
     speed_mps = np.median(_windows(speed_mps, SMOOTHING_BINS), axis=-1)
     yaw_radps = _smooth(rate_radps @ up)
@@ -117,7 +126,8 @@ def _axes(force_mps2: Floats, rate_radps: Floats, speed_mps: Floats) -> tuple[Fl
         forward, evidence = np.cross(_unit(across), up), Evidence.CURVES
     else:
         # A vehicle sways far more than it surges.
-        swaying = np.linalg.eigh(np.cov((level_mps2 - smooth_mps2).T) - np.outer(up, up)).eigenvectors[:, -1]
+        level = np.eye(3) - np.outer(up, up)
+        swaying = np.linalg.eigh(level @ vibration @ level).eigenvectors[:, -1]
         forward, evidence = _unit(np.cross(swaying, up)), Evidence.VIBRATION
     return np.array([forward, np.cross(up, forward), up]), evidence
 

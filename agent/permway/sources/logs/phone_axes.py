@@ -63,7 +63,7 @@ def _vectors(series: Series, channels: Sequence[str]) -> Floats:
 
 
 def _sums(rows: Floats) -> Floats:
-    """Rows of a bin's number, a count and a vector, added up for each bin."""
+    """Rows of a bin's number, a count and values, added up for each bin."""
     return np.column_stack(
         (
             rows[(first := np.flatnonzero(np.diff(rows[:, 0], prepend=-np.inf))), 0],
@@ -81,7 +81,9 @@ def _motion(blocks: Iterable[Block], start_s: float) -> Motion:
         for channels, pieces in sums.items():
             if channels[0] in series.channels:
                 bins = (series.time_s - start_s) // BIN_S
-                rows = np.column_stack((bins, np.ones(len(bins)), _vectors(series, channels)))
+                vectors = _vectors(series, channels)
+                products = (vectors[:, :, None] * vectors[:, None, :]).reshape(-1, 9)
+                rows = np.column_stack((bins, np.ones(len(bins)), vectors, products))
                 if len(rows := rows[np.isfinite(rows).all(axis=1)]):
                     pieces.append(_sums(rows))
     force = _sums(np.vstack(sums[ACCELEROMETER]))
@@ -90,9 +92,11 @@ def _motion(blocks: Iterable[Block], start_s: float) -> Motion:
     if sums[GYROSCOPE]:
         rate = _sums(np.vstack(sums[GYROSCOPE]))
         _, ours, theirs = np.intersect1d(force[:, 0], rate[:, 0], return_indices=True)
-        rate_radps[ours] = rate[theirs, 2:] / rate[theirs, 1:2]
+        rate_radps[ours] = rate[theirs, 2:5] / rate[theirs, 1:2]
     speed_mps = _speed_mps(time_s, joined(fixes)) if fixes else np.full(len(time_s), np.nan)
-    return Motion(time_s, force[:, 2:] / force[:, 1:2], rate_radps, speed_mps)
+    means = force[:, 2:] / force[:, 1:2]
+    vibration = means[:, 3:].reshape(-1, 3, 3) - means[:, :3, None] * means[:, None, :3]
+    return Motion(time_s, means[:, :3], vibration, rate_radps, speed_mps)
 
 
 def _speed_mps(time_s: Floats, fixes: Series) -> Floats:

@@ -16,7 +16,7 @@ from pyarrow import csv
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.sources.logs.table import Batch, Contents, Extent, Notes, Table
-from permway.tables.arrow import BadCellError, date_cells, number_cells
+from permway.tables.arrow import BadCellError, date_cells, number_cells, owned_reader
 from permway.tables.cells import Cells
 from permway.tables.dates import DateParser, is_date
 from permway.tables.delimited import Delimited, is_closing
@@ -107,7 +107,7 @@ class _Reader:
         kinds = {index: pa.string() if index in self._parsers else pa.float64() for index in self._wanted}
         kinds |= {index: pa.null() for index in spare}
         table = csv.read_csv(
-            pa.BufferReader(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
+            owned_reader(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
             csv.ReadOptions(column_names=list(map(str, range(width)))),
             csv.ParseOptions(delimiter=separator),
             csv.ConvertOptions(
@@ -133,7 +133,7 @@ class _Reader:
 
     def _rows(self, chunk: bytes, lines_before: int) -> Iterator[tuple[int, list[str]]]:
         for line, row in self._text.rows(chunk, lines_before):
-            if is_closing(row) and self._width > 1:
+            if is_closing(row):
                 self._notes.add(
                     self._text.file, "remarks and totals among the rows were passed over", f"line {line}"
                 )
