@@ -90,6 +90,9 @@ def test_live_and_replay_give_the_same_alerts(mosquitto, permway, journey, tmp_p
     replayed = [json.loads(line) for line in (tmp_path / "out/alerts.jsonl").read_text().splitlines()]
     assert sum(one["kind"] == "level_d1_peak" and one["event"] == "raised" for one in live) == 3
     assert len(live) == len(replayed)
+    # The order among different alerts depends on the size of the blocks.
+    for events in (live, replayed):
+        events.sort(key=lambda one: one["id"])
     for one, other in zip(live, replayed, strict=True):
         assert one.pop("versions") == other.pop("versions")
         assert one | {"stream": 0, "seq": 0} == pytest.approx(other | {"stream": 0, "seq": 0}, abs=0.002)

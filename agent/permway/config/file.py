@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from permway.config.logs import LogOptions
@@ -29,9 +29,19 @@ class Config(Settings):
     mqtt: Mqtt = Field(default_factory=Mqtt)
     metrics: Metrics = Field(default_factory=Metrics)
     storage: Storage = Field(default_factory=Storage)
-    log: LogOptions = Field(default_factory=LogOptions)
+    log: LogOptions = Field(default_factory=LogOptions, validate_default=True)
     sources: Sources = Field(default_factory=list)
     recorder: Recorder = Field(default_factory=Recorder)
+
+    @field_validator("log", "sources")
+    @classmethod
+    def _know_the_sensors(cls, value: Any, info: ValidationInfo) -> Any:
+        """A log in raw counts is not in the wrong unit if `[channels]` scales it."""
+
+        def told(item: Any) -> Any:
+            return item.for_sensors(info.data.get("channels", {})) if isinstance(item, LogOptions) else item
+
+        return list(map(told, value)) if isinstance(value, list) else told(value)
 
 
 def load_config(path: Path, needs: Iterable[str] = ()) -> Config:

@@ -21,7 +21,7 @@ from permway.replay.summary import summary_lines
 from permway.uplink.messages import Topic
 
 SPEEDUP = 25.0
-DIPS = (Dip(12_650, 11.5), Dip(13_880, 15.5, rail="left"), Dip(15_940, 24.0))
+DIPS = (Dip(12_650, 9.0), Dip(13_880, 15.5, rail="left"), Dip(15_940, 24.0))
 
 
 def run_demo(out: Path) -> None:

@@ -13,9 +13,6 @@ from permway.demo.broker import HOST
 from permway.onboard.service import run_agent
 from permway.records import Results
 
-# For the agent to read the last bytes out of the port.
-_SETTLING_S = 0.5
-
 
 def train_config(vehicle: str, folder: Path, route: Path, port: int, **more: Any) -> Config:
     """For an agent with its state under `folder` and the embedded broker on `port`."""
@@ -38,16 +35,18 @@ async def run_train(
     with SerialTrain({"time": log.time_s} | log.columns, speedup) as train:
 
         async def stop_at_the_end() -> None:
+            # Polled, because a thread blocked in `wait` would outlive a Ctrl-C.
             while not train.finished.is_set():
                 await asyncio.sleep(0.1)
-            await asyncio.sleep(_SETTLING_S)
-            stop.set()
+            try:
+                await asyncio.to_thread(train.wait)
+            finally:
+                stop.set()
 
         sources = Config.model_validate({"sources": [train.source]}).sources
         ending = asyncio.create_task(stop_at_the_end())
         try:
             await run_agent(config.model_copy(update={"sources": sources}), stop, on_results)
+            await ending
         finally:
             ending.cancel()
-    if train.failure:
-        raise train.failure
