@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from permway.config.logs import TextOptions
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.position.locator import Locator
@@ -146,7 +147,8 @@ def test_references_from_two_passes_meet_without_breaking_a_later_one():
 
 def test_two_real_recording_car_runs_lock_although_their_chainages_differ_by_5_m(shared_data):
     track, memory, shifts_m = line(2100, curves=()), Draft(), []
-    runs = [read_run(path, RunOptions()) for path in sorted((shared_data / "recording-car").glob("*.txt"))]
+    options = RunOptions(already_d1=True, reading=TextOptions(encoding="gbk"))
+    runs = [read_run(path, options) for path in sorted((shared_data / "recording-car").glob("*.txt"))]
     for run in runs:
         # A simulated drive supplies the fixes, and the car's own chainage stands for the odometer.
         measurements = measure(drive(track, steady(50, 2000, 100), channels=POSITION_CHANNELS))
