@@ -19,6 +19,7 @@ Payloads = NDArray[np.uint8]
 def load_dbc(paths: Iterable[Path]) -> list["Message"]:
     require_extra("can", "cantools")
     from cantools import database
+    from cantools.database.errors import UnsupportedDatabaseFormatError
 
     messages = []
     for path in paths:
@@ -26,7 +27,7 @@ def load_dbc(paths: Iterable[Path]) -> list["Message"]:
         text = data.decode(find_encoding(data), "replace").lstrip("\ufeff")
         try:
             loaded = database.load_string(text, "dbc", strict=False)
-        except database.UnsupportedDatabaseFormatError as error:
+        except UnsupportedDatabaseFormatError as error:
             raise InputError(f"{path}: this is not a readable DBC file ({brief(error)})") from error
         assert isinstance(loaded, database.Database)
         messages += loaded.messages
