@@ -31,10 +31,11 @@ class Postgres:
         self._run("pg_ctl", "-m", "immediate", "stop")
 
     def new_database(self):
-        name, server = f"centre_{secrets.token_hex(4)}", f"postgresql://permway@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        """The URL of an empty schema, which is far quicker to make and remove than a database."""
+        name, url = f"centre_{secrets.token_hex(4)}", f"postgresql://permway@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="permway-postgres-"))

@@ -131,4 +131,4 @@ def store_work(connection: Connection, works: Sequence[Work]) -> None:
     insert_new(connection, maintenance, [work._asdict() for work in works])
     for work in works:
         overlaps = (segments.c.start_m < work.end_m, segments.c.end_m > work.start_m)
-        refold_where(connection, segments.c.track == work.track, *overlaps)
+        refold_where(connection, work.time_s, segments.c.track == work.track, *overlaps)

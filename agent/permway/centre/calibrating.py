@@ -5,13 +5,13 @@ import math
 from permway.centre import audit
 from permway.centre.database import Database, count, counts, upsert
 from permway.centre.folding import refold_where
-from permway.centre.gains import Calibration, learn_calibrations, load_calibrations, recent_passes
+from permway.centre.gains import WINDOW_S, Calibration, learn_calibrations, load_calibrations, recent_passes
 from permway.centre.schema import counters, gains, segments
 
 # Often while results are few, and at least daily later on.
 _GROWTH_SHARE = 0.05
 _LONGEST_WAIT_S = 86_400
-# A gain that moves by less is left as it is, since each change means folding every segment again.
+# A gain that moves by less is left as it is, since each change means folding its tracks again.
 _SMALLEST_CHANGE = 0.005
 _UNKNOWN = Calibration(1.0, 0.0, 0, False)
 
@@ -33,21 +33,24 @@ def calibrate(database: Database, now_s: float) -> None:
     with database.write() as connection:
         count(connection, "calibrations")
         known = load_calibrations(connection)
-        moved = any(
-            abs(math.log(new.gain / known.get(key, _UNKNOWN).gain)) > _SMALLEST_CHANGE
-            for key, new in learnt.items()
-        )
-        rows = []
+        rows, first_learnt, moved = [], set(), set()
         for (vehicle, source), new in learnt.items():
             old = known.get((vehicle, source), _UNKNOWN)
             if new.disagrees != old.disagrees:
                 action = "disagrees with the fleet" if new.disagrees else "agrees with the fleet"
                 text = f"{vehicle}, {source}: gain {new.gain:.2f}, scatter {new.scatter:.0%}"
                 audit.record(connection, now_s, audit.THE_CENTRE, action, text)
-            kept = new if moved else new._replace(gain=old.gain)
-            rows.append({"vehicle": vehicle, "source": source, **kept._asdict()})
+            if old is _UNKNOWN:
+                first_learnt.add(vehicle)
+            elif abs(math.log(new.gain / old.gain)) > _SMALLEST_CHANGE or new.disagrees != old.disagrees:
+                moved.add(vehicle)
+            else:
+                new = old._replace(compared=new.compared)
+            rows.append({"vehicle": vehicle, "source": source, **new._asdict()})
         upsert(connection, gains, rows)
-        if moved:
-            refold_where(connection, segments.c.state.is_not(None))
+        # A sensor drifts, so a new gain speaks only for the months that it was learnt on.
+        for vehicles, from_s in ((first_learnt, 0.0), (moved, segments.c.seen_s - WINDOW_S)):
+            tracks = table.track[table.vehicle.isin(vehicles)].unique().tolist()
+            refold_where(connection, from_s, segments.c.track.in_(tracks), segments.c.state.is_not(None))
         marks = {"calibrated_results": results, "calibrated_s": int(now_s)}
         upsert(connection, counters, [{"name": name, "value": value} for name, value in marks.items()])

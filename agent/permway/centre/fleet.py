@@ -5,13 +5,13 @@ from collections import defaultdict
 from sqlalchemy import Connection, func, select
 
 from permway.centre import ledger
-from permway.centre.alerts import LISTS, Json, iso, list_sizes
+from permway.centre.alerts import LISTS, Json, entry, iso, list_sizes
 from permway.centre.collector import SILENT_S
 from permway.centre.database import counts
 from permway.centre.gains import load_calibrations
-from permway.centre.merging import is_equipment
 from permway.centre.schema import collectors, defects, set_aside, streams, vehicles
 
+_OF_FAULT = ("defect", "list", "kind", "subject", "severity")
 _FROM_STATUS = ("online", "health", "backlog", "sensors", "problems", "dropped", "versions")
 
 
@@ -27,11 +27,9 @@ def vehicle_entries(connection: Connection) -> list[Json]:
         )
     for (vehicle, source), calibration in load_calibrations(connection).items():
         parts[vehicle]["gains"].append({"source": source, **calibration._asdict()})
-    owned = select(defects.c.id, defects.c.owner, defects.c.kind, defects.c.severity)
-    for defect in connection.execute(owned.where(LISTS["open"], defects.c.owner.is_not(None))):
-        if is_equipment(defect.kind):
-            fault = {"defect": defect.id, "kind": defect.kind, "severity": defect.severity}
-            parts[defect.owner]["faults"].append(fault)
+    for defect in connection.execute(select(defects).where(LISTS["open"], defects.c.owner.is_not(None))):
+        if (fault := entry(defect))["equipment"]:
+            parts[defect.owner]["faults"].append({name: fault[name] for name in _OF_FAULT})
     return [
         {
             "vehicle": row.name,

@@ -1,18 +1,20 @@
 """Keeps the fleet's one state per segment equal to the agent's filter folded over every trusted pass."""
 
 import math
+import struct
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, or_, select, update
 
-from permway.centre.database import lock_defects
-from permway.centre.gains import Calibration, calibrated, load_calibrations
-from permway.centre.schema import defects, maintenance, passes, segments, unfolded
+from permway.centre.database import lock_defects, upsert
+from permway.centre.gains import calibrated, load_calibrations
+from permway.centre.schema import checkpoints, defects, maintenance, passes, segments, unfolded
 from permway.condition.kalman import FilterState, Pass, fold, limit_time_s
 from permway.samples import SECONDS_PER_DAY
 
@@ -20,13 +22,13 @@ WEEK_S = 7 * SECONDS_PER_DAY
 KEPT_WEEKS = 104
 WEEKLY_VALUE = np.dtype("<f2")
 _FIRST_MONDAY_S = 4 * SECONDS_PER_DAY
-_UNMEASURED_WEEK = np.array(np.nan, WEEKLY_VALUE).tobytes()
+_UNMEASURED_WEEK = struct.pack("<e", math.nan)
 # A round holds SQLite's only write lock, so these keep it to about a tenth of a second.
 _SEGMENTS_PER_ROUND = 600
-_REFOLDS_PER_ROUND = 8
+_REFOLD_ROUND_S = 0.05
 # Passes this far from a defect can still bear on it.
 _DEFECT_REACH_M = 100.0
-_BEFORE_ALL_S = -1.0
+_UPDATE_SEGMENT = update(segments).where(segments.c.id == bindparam("key"))
 
 
 def week_of(time_s: float) -> int:
@@ -41,38 +43,66 @@ def unpack_state(state: bytes | None) -> FilterState | None:
     return None if state is None else FilterState.from_plain(msgpack.unpackb(state))
 
 
-def refold_where(connection: Connection, *conditions: ColumnElement[bool]) -> None:
-    """Have segments folded again from their first pass."""
-    connection.execute(update(segments).where(~segments.c.refold, *conditions).values(refold=True))
+class _Progress(NamedTuple):
+    """How far a segment is folded. `weeks` ends with the week of `measured_s`, that of the last pass."""
+
+    state: FilterState | None = None
+    measured_s: float | None = None
+    weeks: bytes = b""
+
+
+def refold_where(connection: Connection, from_s: Any, *conditions: ColumnElement[bool]) -> None:
+    """Have segments folded again from a time on."""
+    sooner = segments.c.refold_s.is_(None) | (segments.c.refold_s > from_s)
+    connection.execute(update(segments).where(sooner, *conditions).values(refold_s=from_s))
 
 
 def fold_new_passes(connection: Connection) -> int:
     """Step some segments through their new passes. Returns how many segments it took on."""
     waiting = select(unfolded.c.segment_id).distinct().order_by(unfolded.c.segment_id)
-    rows = _claim(connection, segments.c.id.in_(waiting.limit(8 * _SEGMENTS_PER_ROUND)), _SEGMENTS_PER_ROUND)
+    # More are named than taken, since other collectors may be holding the first of them.
+    rows = _claim(connection, segments.c.id.in_(waiting.limit(4 * _SEGMENTS_PER_ROUND)), _SEGMENTS_PER_ROUND)
     if not rows:
         return 0
-    taken = delete(unfolded).where(unfolded.c.segment_id.in_([row.id for row in rows]))
+    ids = [row.id for row in rows]
     earliest_s: dict[int, float] = {}
-    for segment_id, time_s in connection.execute(taken.returning(*unfolded.c)):
+    taken = delete(unfolded).where(unfolded.c.segment_id.in_(ids)).returning(*unfolded.c)
+    for segment_id, time_s in connection.execute(taken):
         earliest_s[segment_id] = min(time_s, earliest_s.get(segment_id, math.inf))
-    late = {row.id for row in rows if earliest_s.get(row.id, math.inf) <= (row.seen_s or _BEFORE_ALL_S)}
+    in_order, late = [], []
+    for row in rows:
+        from_s = min(earliest_s.get(row.id, math.inf), math.inf if row.refold_s is None else row.refold_s)
+        if row.refold_s is not None or from_s <= (row.seen_s or 0.0):
+            late.append({"key": row.id, "refold_s": from_s})
+        else:
+            in_order.append((row, _Progress(unpack_state(row.state), row.measured_s, row.weeks or b"")))
     if late:
-        refold_where(connection, segments.c.id.in_(late))
-    _fold(connection, [row for row in rows if row.id not in late and not row.refold], afresh=False)
-    _mark_defects_near(connection, [row.id for row in rows])
+        connection.execute(_UPDATE_SEGMENT, late)
+    _fold(connection, in_order, passes.c.time_s > func.coalesce(segments.c.seen_s, 0.0))
+    _mark_defects_near(connection, ids)
     return len(rows)
 
 
 def fold_again(connection: Connection) -> int:
     """Rebuild some of the segments whose past changed: by a late pass, maintenance or a new gain."""
-    rows = _claim(connection, segments.c.refold, _REFOLDS_PER_ROUND)
-    _fold(connection, rows, afresh=True)
-    return len(rows)
+    done, deadline_s = 0, time.monotonic() + _REFOLD_ROUND_S
+    while time.monotonic() < deadline_s and (rows := _claim(connection, segments.c.refold_s >= 0, 1)):
+        (segment,) = rows
+        before = (checkpoints.c.segment_id == segment.id, checkpoints.c.week <= week_of(segment.refold_s))
+        latest = select(checkpoints).where(*before).order_by(checkpoints.c.week.desc()).limit(1)
+        progress, from_s = _Progress(), 0.0
+        if checkpoint := connection.execute(latest).first():
+            later_weeks = week_of(segment.measured_s) - week_of(checkpoint.measured_s)
+            weeks = segment.weeks[: -later_weeks * WEEKLY_VALUE.itemsize]
+            progress = _Progress(unpack_state(checkpoint.state), checkpoint.measured_s, weeks)
+            from_s = week_start_s(checkpoint.week)
+        _fold(connection, [(segment, progress)], passes.c.time_s >= from_s)
+        done += 1
+    return done
 
 
 def waiting_segments(connection: Connection) -> int:
-    waiting = or_(segments.c.refold, segments.c.id.in_(select(unfolded.c.segment_id)))
+    waiting = or_(segments.c.refold_s >= 0, segments.c.id.in_(select(unfolded.c.segment_id)))
     return connection.scalar(select(func.count()).where(waiting)) or 0
 
 
@@ -82,30 +112,36 @@ def _claim(connection: Connection, wanted: ColumnElement[bool], most: int) -> Se
     return connection.execute(query).all()
 
 
-def _fold(connection: Connection, rows: Sequence[Row[Any]], *, afresh: bool) -> None:
-    if not rows:
+def _fold(
+    connection: Connection, starts: list[tuple[Row[Any], _Progress]], is_new: ColumnElement[bool]
+) -> None:
+    if not starts:
         return
-    names = ("time_s", "sd_mm", "sd_error_mm", "vehicle", "direction", "source")
-    extra = ("trusted", "status", "lat", "lon", "sd_limit_mm", "segment_id")
+    names = (*Pass._fields, "trusted", "status", "lat", "lon", "sd_limit_mm", "segment_id")
     query = (
-        select(*(passes.c[name] for name in (*names, *extra)))
+        select(*(passes.c[name] for name in names))
         .join(segments, segments.c.id == passes.c.segment_id)
-        .where(segments.c.id.in_([row.id for row in rows]))
+        .where(segments.c.id.in_([segment.id for segment, _ in starts]), is_new)
         .order_by(segments.c.id, passes.c.time_s)
     )
-    if not afresh:
-        query = query.where(passes.c.time_s > func.coalesce(segments.c.seen_s, _BEFORE_ALL_S))
-    found = {key: list(group) for key, group in groupby(connection.execute(query), lambda row: row[-1])}
+    found = {key: list(group) for key, group in groupby(connection.execute(query).all(), lambda row: row[-1])}
     works = defaultdict(list)
-    tracks = {row.track for row in rows}
+    tracks = {segment.track for segment, _ in starts}
     for work in connection.execute(select(maintenance).where(maintenance.c.track.in_(tracks))):
         works[work.track].append(work)
-    calibrations = load_calibrations(connection)
-    changes = [
-        _folded(row, found.get(row.id, []), maintained_s(row, works[row.track]), calibrations, afresh)
-        for row in rows
-    ]
-    connection.execute(update(segments).where(segments.c.id == bindparam("key")), changes)
+    calibrations = load_calibrations(connection, {row.vehicle for rows in found.values() for row in rows})
+    changes, new_checkpoints = [], []
+    for segment, progress in starts:
+        new, maintenance_s = found.get(segment.id, []), maintained_s(segment, works[segment.track])
+        trusted = [calibrated(Pass(*row[: len(Pass._fields)]), calibrations) for row in new if row.trusted]
+        for week, of_week in groupby(trusted, lambda measured: week_of(measured.time_s)):
+            if progress.measured_s is not None and week > week_of(progress.measured_s):
+                saved = {"measured_s": progress.measured_s, "state": msgpack.packb(progress.state)}
+                new_checkpoints.append({"segment_id": segment.id, "week": week, **saved})
+            progress = _through_week(progress, list(of_week), maintenance_s)
+        changes.append(_columns(segment, progress, new))
+    connection.execute(_UPDATE_SEGMENT, changes)
+    upsert(connection, checkpoints, new_checkpoints)
 
 
 def maintained_s(segment: Row[Any], works: Iterable[Row[Any]]) -> list[float]:
@@ -113,30 +149,28 @@ def maintained_s(segment: Row[Any], works: Iterable[Row[Any]]) -> list[float]:
     return [work.time_s for work in works if work.start_m < segment.end_m and work.end_m > segment.start_m]
 
 
-def _folded(
-    segment: Row[Any],
-    new: list[Row[Any]],
-    maintenance_s: list[float],
-    calibrations: Mapping[tuple[str, str], Calibration],
-    afresh: bool,
-) -> dict[str, Any]:
-    state, weeks, measured_s = None, b"", None
-    if not afresh:
-        state, weeks, measured_s = unpack_state(segment.state), segment.weeks or b"", segment.measured_s
-    lat, lon, limit_mm = segment.lat, segment.lon, segment.limit_mm
-    trusted = []
-    for *measured, is_trusted, _, pass_lat, pass_lon, pass_limit_mm, _ in new:
-        if pass_lat is not None and pass_lon is not None and (is_trusted or lat is None):
+def _through_week(before: _Progress, of_week: list[Pass], maintenance_s: list[float]) -> _Progress:
+    """Each week keeps the estimate after its last pass. NaN marks a week without one."""
+    state, last_s, size = (
+        fold(of_week, maintenance_s, before.state),
+        of_week[-1].time_s,
+        WEEKLY_VALUE.itemsize,
+    )
+    assert state is not None
+    weeks_on = 1 if before.measured_s is None else week_of(last_s) - week_of(before.measured_s)
+    weeks = (
+        before.weeks + _UNMEASURED_WEEK * min(weeks_on - 1, KEPT_WEEKS) if weeks_on else before.weeks[:-size]
+    )
+    return _Progress(state, last_s, (weeks + struct.pack("<e", state.sd_mm))[-KEPT_WEEKS * size :])
+
+
+def _columns(segment: Row[Any], progress: _Progress, new: list[Row[Any]]) -> dict[str, Any]:
+    lat, lon, limit_mm, state = segment.lat, segment.lon, segment.limit_mm, progress.state
+    for *_, trusted, _, pass_lat, pass_lon, pass_limit_mm, _ in new:
+        if pass_lat is not None and pass_lon is not None and (trusted or lat is None):
             lat, lon = pass_lat, pass_lon
-        if is_trusted:
-            trusted.append(calibrated(Pass(*measured), calibrations))
-            limit_mm = pass_limit_mm or limit_mm
-    for week, group in groupby(trusted, lambda measured: week_of(measured.time_s)):
-        of_week = list(group)
-        state = fold(of_week, maintenance_s, state)
-        assert state is not None
-        weeks = _with_week(weeks, 1 if measured_s is None else week - week_of(measured_s), state.sd_mm)
-        measured_s = of_week[-1].time_s
+        if trusted and pass_limit_mm and pass_limit_mm > 0:
+            limit_mm = pass_limit_mm
     return {
         "key": segment.id,
         "lat": lat,
@@ -144,20 +178,13 @@ def _folded(
         "limit_mm": limit_mm,
         "seen_s": new[-1].time_s if new else segment.seen_s,
         "status": new[-1].status if new else segment.status,
-        "measured_s": measured_s,
+        "measured_s": progress.measured_s,
         "sd_mm": state and state.sd_mm,
         "limit_s": limit_time_s(state, limit_mm) if state and limit_mm else None,
         "state": state and msgpack.packb(state),
-        "weeks": weeks,
-        "refold": False,
+        "weeks": progress.weeks,
+        "refold_s": None,
     }
-
-
-def _with_week(weeks: bytes, weeks_on: int, sd_mm: float) -> bytes:
-    """The estimate at the end of each week, up to that of the last pass. NaN marks a week without one."""
-    size = WEEKLY_VALUE.itemsize
-    before = weeks + _UNMEASURED_WEEK * min(weeks_on - 1, KEPT_WEEKS) if weeks_on else weeks[:-size]
-    return (before + np.array(min(sd_mm, 1000.0), WEEKLY_VALUE).tobytes())[-KEPT_WEEKS * size :]
 
 
 def _mark_defects_near(connection: Connection, segment_ids: list[int]) -> None:

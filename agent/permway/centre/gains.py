@@ -5,7 +5,7 @@ car has measured the same track: then that is 1.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from permway.samples import SECONDS_PER_DAY
 
 # A space keeps this apart from every vehicle's name.
 RECORDING_CAR = "recording car"
-_WINDOW_S = 90 * SECONDS_PER_DAY
+WINDOW_S = 90 * SECONDS_PER_DAY
 _CELL_S = 7 * SECONDS_PER_DAY
 _MOST_SEGMENTS = 3000
 _MOST_PASSES = 200_000
@@ -43,8 +43,9 @@ class Calibration(NamedTuple):
 Calibrations = Mapping[tuple[str, str], Calibration]
 
 
-def load_calibrations(connection: Connection) -> Calibrations:
-    return {(row[0], row[1]): Calibration(*row[2:]) for row in connection.execute(select(gains))}
+def load_calibrations(connection: Connection, vehicles: Collection[str] | None = None) -> Calibrations:
+    query = select(gains) if vehicles is None else select(gains).where(gains.c.vehicle.in_(vehicles))
+    return {(row[0], row[1]): Calibration(*row[2:]) for row in connection.execute(query).all()}
 
 
 def calibrated(measured: Pass, calibrations: Calibrations) -> Pass:
@@ -61,14 +62,14 @@ def recent_passes(connection: Connection) -> pd.DataFrame:
     every = (connection.scalar(select(func.count()).select_from(segments)) or 0) // _MOST_SEGMENTS + 1
     names = ["segment_id", "time_s", "vehicle", "source", "sd_mm", "trial"]
     query = (
-        select(*(passes.c[name] for name in names))
+        select(*(passes.c[name] for name in names), segments.c.track)
         .where(passes.c.segment_id.in_(select(segments.c.id).where(segments.c.id % every == 0)))
         .join(segments, segments.c.id == passes.c.segment_id)
-        .where(passes.c.time_s > segments.c.seen_s - _WINDOW_S, passes.c.sd_mm > 0)
+        .where(passes.c.time_s > segments.c.seen_s - WINDOW_S, passes.c.sd_mm > 0)
         .where(passes.c.status == Status.MEASURED.value, passes.c.placement == "mapped", ~passes.c.estimate)
         .limit(_MOST_PASSES)
     )
-    return pd.DataFrame(connection.execute(query).all(), columns=names)
+    return pd.DataFrame(connection.execute(query).all(), columns=[*names, "track"])
 
 
 def learn_calibrations(table: pd.DataFrame) -> dict[tuple[str, str], Calibration]:

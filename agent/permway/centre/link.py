@@ -25,6 +25,8 @@ NOT_TRIED = "not connected to the broker yet"
 _SHARE_PREFIX = "$share/permway-centre/"
 _SESSION_S = 7 * 86_400
 _RETRY_S = 0.5
+# An old broker may read an MQTT 5 greeting as unfinished, and wait for the rest of it.
+_GREETING_S = 2.0
 # A batch is committed at once, so these bound how long an alert can wait behind one.
 _BATCH_MESSAGES, _BATCH_BYTES = 1000, 700_000
 
@@ -43,7 +45,7 @@ class Link:
         self._client: Client | None = None
         self._use_old_protocol = mqtt.protocol == "3.1.1"
         self._was_accepted, self._refusal = False, ""
-        self._retry_at_s = 0.0
+        self._retry_at_s = self._opened_s = 0.0
 
     def socket(self) -> Any:
         return self._client and self._client.socket()
@@ -63,7 +65,10 @@ class Link:
             size += len(self.inbox[-1].payload)
         client.loop_write()
         client.loop_misc()
-        if client.socket() is None:
+        if self._may_be_old() and time.monotonic() > self._opened_s + _GREETING_S and client.socket():
+            self.socket().close()
+            self._lost()
+        elif client.socket() is None:
             self._lost()
 
     def acknowledge(self) -> None:
@@ -105,21 +110,20 @@ class Link:
         except OSError as error:
             self._retry_later(error.strerror or str(error))
             return
-        self._client = client
+        self._client, self._opened_s = client, time.monotonic()
         self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def _may_be_old(self) -> bool:
+        """Whether a failure now could mean that the broker speaks only MQTT 3.1.1."""
+        settled = self._use_old_protocol or self._was_accepted or self._share or self._mqtt.protocol != "auto"
+        return not settled and self._refusal in ("", "unsupported protocol version")
 
     def _lost(self) -> None:
         self._client = None
-        # An old broker either refuses MQTT 5, or hangs up on what it cannot parse.
-        may_be_old = self._mqtt.protocol == "auto" and not (self._was_accepted or self._share)
-        if (
-            may_be_old
-            and not self._use_old_protocol
-            and self._refusal in ("", "unsupported protocol version")
-        ):
+        if self._may_be_old():
             self._use_old_protocol = True
-            return
-        self._retry_later(self._refusal or "the connection closed")
+        else:
+            self._retry_later(self._refusal or "the connection closed")
 
     def _retry_later(self, cause: str) -> None:
         self._use_old_protocol = self._mqtt.protocol == "3.1.1"

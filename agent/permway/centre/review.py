@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row, select, update
 from permway.centre import audit, evidence
 from permway.centre.database import lock_defects
 from permway.centre.evidence import Sighting, has_grown, rank
-from permway.centre.gains import RECORDING_CAR, Calibrations, load_calibrations
+from permway.centre.gains import RECORDING_CAR, load_calibrations
 from permway.centre.merging import spot_of
 from permway.centre.schema import defects, passes, reports, segments
 from permway.condition.matching import may_clear, stretch_to_clear_m
@@ -62,18 +62,15 @@ def review_stale(connection: Connection, limits: Limits, now_s: float) -> int:
 
 
 def review(connection: Connection, defect_ids: Iterable[int], limits: Limits, now_s: float) -> None:
-    calibrations = load_calibrations(connection)
     for defect_id in defect_ids:
         this = defects.c.id == defect_id
         defect = connection.execute(select(defects).where(this)).one()
-        found = _weigh(connection, defect, limits, calibrations)
+        found = _weigh(connection, defect, limits)
         changes = found | _consequences(connection, defect, found, now_s)
         connection.execute(update(defects).where(this), changes | {"stale": False, "reviewed_s": now_s})
 
 
-def _weigh(
-    connection: Connection, defect: Row[Any], limits: Limits, calibrations: Calibrations
-) -> dict[str, Any]:
+def _weigh(connection: Connection, defect: Row[Any], limits: Limits) -> dict[str, Any]:
     of_defect = (
         select(reports).where(reports.c.defect_id == defect.id).order_by(reports.c.time_s, reports.c.id)
     )
@@ -97,7 +94,7 @@ def _weigh(
         default=0.0,
     )
     if defect.owner is None and defect.kind in evidence.MEASURES and summary["placement"] != "ambiguous":
-        seen, good_s = _from_passes(connection, defect, summary, sightings, limits, calibrations)
+        seen, good_s = _from_passes(connection, defect, summary, sightings, limits)
         sightings += seen
         cleared_s = max(cleared_s, evidence.cleared_by_passes_s(sightings, good_s))
     cleared_s = max(cleared_s, defect.cleared_s or 0.0)
@@ -149,7 +146,6 @@ def _from_passes(
     summary: dict[str, Any],
     reported: Sequence[Sighting],
     limits: Limits,
-    calibrations: Calibrations,
 ) -> tuple[list[Sighting], list[float]]:
     """The passes that saw the defect, and the times of those that found its track good."""
     spot = spot_of(summary)
@@ -162,11 +158,15 @@ def _from_passes(
         .where(segments.c.start_m.between(start_m - _LONGEST_SEGMENT_M, end_m), passes.c.time_s > since_s)
         .order_by(passes.c.time_s.desc())
     )
-    results = []
-    for row in reversed(connection.execute(query.limit(_NEWEST_RESULTS)).all()):
+    rows, results = connection.execute(query.limit(_NEWEST_RESULTS)).all(), []
+    # Gains matter only to the deviation, whose good and bad lie a few per cent apart.
+    calibrations = load_calibrations(
+        connection, {row.vehicle for row in rows if defect.kind == "level_d1_sd"}
+    )
+    for row in reversed(rows):
         vehicle = (fields := row._asdict()).pop("vehicle")
         result = SegmentResult(track=defect.track, **fields)
-        if defect.kind == "level_d1_sd" and (calibration := calibrations.get((vehicle, row.source))):
+        if calibration := calibrations.get((vehicle, row.source)):
             result = replace(result, sd_mm=row.sd_mm / calibration.gain)
         results.append((vehicle, result))
     levels = {seen.severity: seen.limit for seen in reported}

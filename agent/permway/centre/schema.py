@@ -96,9 +96,21 @@ segments = Table(
     Column("status", Text),
     # The filter's state and the weekly values, both in the form that `folding` gives them.
     *_columns(LargeBinary, "state weeks"),
-    *_flags("refold"),
+    # Set while the state has to be folded again from this time on.
+    Column("refold_s", Double),
     UniqueConstraint("track", "start_m", "end_m"),
-    Index("segments_to_refold", "refold"),
+    Index("segments_to_refold", "refold_s"),
+)
+
+# A segment's state as a week began, so that a late pass does not mean folding years again.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    _key("segment_id", BigInteger),
+    _key("week", Integer),
+    Column("measured_s", Double, nullable=False),
+    Column("state", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # `trusted` passes make the fleet's state. `trial` ones come from a vehicle being commissioned.

@@ -66,7 +66,9 @@ def _network() -> tuple[Track, Track, Track]:
     dips = (Dip(12_550, 11.5), Dip(13_880, 15.5, rail="left"), Dip(15_940, 25.0), Dip(17_230, 9.0))
     curves = [Curve(13_000, 700, 1200, 80), Curve(15_100, 800, -1100, 90), Curve(16_600, 600, 1500, 60)]
     origin = Pose(heading_deg=100)
-    main = make_track(6000, seed=1, name="coast", start_m=12_000, defects=dips, curves=curves, origin=origin)
+    main = make_track(
+        6000, seed=1, roughness=0.85, name="coast", start_m=12_000, defects=dips, curves=curves, origin=origin
+    )
     valley = branch(
         main, 14_000, "valley", 3000, seed=2, radius_m=-700, defects=[Dip(1750, 12.5, rail="right")]
     )
@@ -75,7 +77,7 @@ def _network() -> tuple[Track, Track, Track]:
 
 async def _run(out: Path, folder: Path, port: int, stay_s: float | None, console: Console) -> None:
     from permway.centre.service import running_centre
-    from permway.centre.settings import centre_config
+    from permway.centre.settings import CentreConfig
 
     this = asyncio.current_task()
     assert this is not None
@@ -92,9 +94,9 @@ async def _run(out: Path, folder: Path, port: int, stay_s: float | None, console
         Train("unit-103", 0.96, valley, service(2980, 450, 90)),
     ]
     async with embedded_broker() as broker_port, watch_alerts(broker_port, console) as alerts:
-        broker = f"mqtt://{HOST}:{broker_port}"
+        configs = [train_config(train.name, folder, route, broker_port) for train in trains]
         centre = running_centre(
-            centre_config(None, broker, port=port, data_dir=folder / "centre", route=route)
+            CentreConfig(port=port, data_dir=folder / "centre", route=route, mqtt=configs[0].mqtt)
         )
         # In a thread, because the centre waits for the broker, which runs on this loop.
         address = await asyncio.to_thread(centre.__enter__)
@@ -102,7 +104,6 @@ async def _run(out: Path, folder: Path, port: int, stay_s: float | None, console
             console.print(f"The control centre is at {address}\n")
             logs = await asyncio.to_thread(lambda: [train.log(seed) for seed, train in enumerate(trains)])
             logs[2] = faults.stuck(logs[2], "bogie_y", start_s=60)
-            configs = [train_config(train.name, folder, route, broker_port) for train in trains]
             results: list[Results] = []
             async with asyncio.TaskGroup() as group:
                 group.create_task(run_train(logs[0], configs[0], SPEEDUP, results.append))
@@ -135,7 +136,7 @@ def _history(trains: list[Train], tracks: list[Track], now_s: float) -> Iterator
     rng = np.random.default_rng(1)
     segments = [(track, float(m)) for track in tracks for m in np.arange(track.start_m, track.end_m, 100)]
     today_mm = np.array([track.true_sd_mm(start_m, start_m + 100) for track, start_m in segments])
-    growth_per_year = 0.35 * today_mm * rng.lognormal(0, 0.5, len(segments))
+    growth_per_year = 0.4 * rng.lognormal(0, 0.5, len(segments))
     was_tamped = np.array([TAMPED_M[0] <= start_m < TAMPED_M[1] for _, start_m in segments])
     for number, days_ago in enumerate(range(HISTORY_DAYS, 0, -2)):
         train, time_s = trains[number % len(trains)], now_s - days_ago * SECONDS_PER_DAY

@@ -27,7 +27,7 @@ async function draw(element, data, { xaxis, yaxis, ...layout }) {
   const library = await plotly();
   if (turn !== element.turn) return;
   element.querySelector(".empty")?.remove();
-  const axis = { gridcolor: colour("raised"), zerolinecolor: colour("line"), automargin: true };
+  const axis = { gridcolor: colour("raised"), zerolinecolor: colour("line"), automargin: true, ticklabelstandoff: 4 };
   const look = {
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -44,7 +44,7 @@ async function draw(element, data, { xaxis, yaxis, ...layout }) {
 const level = (y, tone) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: tone, width: 1, dash: "dash" } });
 const upright = (x, tone) => ({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line: { color: tone, width: 1, dash: "dot" } });
 const label = (text, tone, where) => ({ text, showarrow: false, font: { color: tone, size: 11 }, ...where });
-const limitLabel = (y, tone) => label(`limit ${y} mm`, tone, { xref: "paper", x: 0, y, xanchor: "left", yanchor: "bottom" });
+const limitLabel = (y, tone) => label(`limit ${Math.abs(y)} mm`, tone, { xref: "paper", x: 1, y, xanchor: "right", yanchor: "bottom" });
 
 export function drawTrace(element, trace, defect) {
   const band = defect.kind === "level_d2_peak" ? "d2" : "d1";
@@ -57,16 +57,12 @@ export function drawTrace(element, trace, defect) {
   if (!data.length) data = [line("mean of the rails", trace.columns.d1_mm, RAILS.left)].filter(measured);
   const limit = /^level_d\d_peak$/.test(defect.kind) && defect.limit;
   const tone = colour(defect.severity);
-  const source = plain(`${trace.vehicle}, ${trace.time.slice(0, 16).replace("T", " ")}`);
   return draw(element, data, {
     showlegend: true,
     xaxis: { tickprefix: "km ", tickformat: ".2f", nticks: 5 },
     yaxis: { ticksuffix: " mm" },
     shapes: [...(defect.chainage_m == null ? [] : [upright(defect.chainage_m / 1000, colour("soft"))]), ...(limit ? [level(limit, tone), level(-limit, tone)] : [])],
-    annotations: [
-      label(source, colour("soft"), { xref: "paper", yref: "paper", x: 1, y: 1, xanchor: "right", yanchor: "bottom", yshift: 4 }),
-      ...(limit ? [limitLabel(-limit, tone)] : []),
-    ],
+    annotations: limit ? [limitLabel(-limit, tone)] : [],
   });
 }
 
@@ -90,7 +86,7 @@ export function drawHistory(element, segment) {
   const highest = Math.max(limit ?? 0, ...history.map((pass) => pass.sd_mm));
   return draw(element, data, {
     showlegend: true,
-    xaxis: { type: "date", nticks: 6 },
+    xaxis: { type: "date", nticks: 5 },
     yaxis: { ticksuffix: " mm", range: [0, 1.5 * highest] },
     shapes: [...(limit ? [level(limit, tone)] : []), ...works.map((time) => upright(time, colour("grade-0")))],
     annotations: [

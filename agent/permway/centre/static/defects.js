@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { acknowledge } from "./actions.js";
 import { refreshDetail } from "./detail.js";
 import { $, action, empty, h, show, soft } from "./dom.js";
-import { age, amount, count, day, defectLink, kind, place, severity } from "./format.js";
+import { age, amount, day, defectLink, kind, place, seenBy, severity } from "./format.js";
 import { NetworkMap } from "./map.js";
 
 const MOST_ROWS = 300;
@@ -26,12 +26,11 @@ function standing(defect) {
 }
 
 function rowParts(defect) {
-  const seen = `${count(defect.confirmations, "vehicle")}, ${count(defect.passes, "pass", "passes")}`;
   const notes = [
     defect.commissioning && "Commissioning",
     defect.placement === "ambiguous" && !defect.equipment && "Track uncertain",
     defect.reads_good && defect.state === "open" && "Now reads good",
-    defect.equipment ? defect.subject : seen,
+    defect.equipment ? defect.subject : seenBy(defect),
   ];
   return [
     severity(defect.severity),

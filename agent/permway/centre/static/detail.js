@@ -4,7 +4,7 @@ import * as actions from "./actions.js";
 import { get } from "./api.js";
 import { drawHistory, drawTrace, showMessage } from "./charts.js";
 import { $, action, facts, h, show, soft, table, toast } from "./dom.js";
-import { age, amount, count, day, isOnMap, kind, minute, place, severity, words } from "./format.js";
+import { age, amount, day, isOnMap, kind, minute, place, seenBy, severity, words } from "./format.js";
 
 const WORK_REACH_M = 25;
 let turn = 0;
@@ -34,9 +34,8 @@ function buttons(defect) {
 
 function summary(defect) {
   const onTrack = !defect.equipment;
-  const seenBy = `${count(defect.confirmations, "vehicle")}, ${count(defect.passes, "pass", "passes")}`;
   const dismiss = h("a", { href: location.hash.split("?")[0], class: "soft" }, "Hide");
-  const about = [kind(defect.kind), defect.rail && `${defect.rail} rail`, defect.subject, defect.detail];
+  const about = [kind(defect.kind), defect.rail && `${defect.rail} ${defect.rail === "both" ? "rails" : "rail"}`, defect.subject, defect.detail];
   const offset = Math.round(defect.post_offset_m ?? 0);
   return [
     h("div", { class: "bar" }, h("span", {}, severity(defect.severity), soft(` · defect ${defect.defect}`)), dismiss),
@@ -48,7 +47,7 @@ function summary(defect) {
       "Line speed": onTrack && defect.line_speed_kmh ? `${defect.line_speed_kmh} km/h${defect.line_speed_assumed ? ", assumed" : ""}` : null,
       Post: defect.post && `${defect.post} ${offset < 0 ? "−" : "+"} ${Math.abs(offset)} m`,
       Near: defect.asset,
-      "Confirmed by": onTrack ? h("span", { title: defect.vehicles.join(", ") }, seenBy) : null,
+      "Confirmed by": onTrack ? h("span", { title: defect.vehicles.join(", ") }, seenBy(defect)) : null,
       "First seen": age(defect.first_seen),
       "Last seen": age(defect.last_seen),
       Acknowledged: defect.acknowledged ? [`${defect.acknowledged_by}, `, age(defect.acknowledged_at)] : null,
@@ -69,14 +68,21 @@ function story({ audit, reports }) {
 
 function traceTools(defect) {
   let shown = 0;
-  const draw = async () => drawTrace($("trace"), await get(`traces/${defect.traces[shown]}`), defect);
+  const source = soft();
+  async function draw() {
+    const trace = await get(`traces/${defect.traces[shown]}`);
+    if (!source.isConnected) return;
+    source.textContent = `${trace.vehicle}, ${trace.time.slice(0, 16).replace("T", " ")}`;
+    drawTrace($("trace"), trace, defect);
+  }
   if (defect.traces.length) draw();
   else showMessage($("trace"), "No vehicle has sent the profile here.");
   const older = () => draw((shown = (shown + 1) % defect.traces.length));
   const request = () => actions.requestTrace(defect).then(() => toast("Asked the vehicles. The trace appears when one answers."));
   return [
-    defect.traces.length > 1 && h("button", { class: "quiet", onclick: older }, "Another pass"),
-    isOnMap(defect) && action("Ask for the latest", request, "quiet"),
+    source,
+    defect.traces.length > 1 && h("button", { class: "quiet", onclick: older }, "Older"),
+    isOnMap(defect) && action("Ask for new", request, "quiet"),
   ];
 }
 

@@ -11,19 +11,21 @@ const total = (vehicle, name) => vehicle.streams.reduce((sum, stream) => sum + s
 
 function link(vehicle) {
   if (vehicle.online == null) return soft("no status");
-  if (!vehicle.online) return warning("✕ Offline");
+  if (!vehicle.online) return "○ Offline";
   return now() - Date.parse(vehicle.last_contact) > SILENT_MS ? warning("? Silent") : "● Online";
 }
 
 function health(vehicle) {
   const sensors = Object.entries(vehicle.sensors ?? {});
   const faulty = sensors.filter(([, state]) => state !== "ok");
-  const faults = vehicle.faults.map((fault) => line(h("a", { href: defectLink(fault.defect, fault.severity === "alert" ? "engineer" : "control") }, kind(fault.kind))));
+  const faultLink = ({ defect, list, kind: name, subject }) => h("a", { class: "warning", href: defectLink(defect, list) }, [subject, kind(name)].filter(Boolean).join(": "));
+  const unlisted = faulty.filter(([channel]) => !vehicle.faults.some(({ subject }) => subject === channel));
+  // A status also names its faulty sensors among its problems.
+  const problems = (vehicle.problems ?? []).filter((problem) => !faulty.some(([channel, state]) => problem === `${state}: ${channel}`));
   return [
     sensors.length ? line(`${sensors.length - faulty.length} of ${count(sensors.length, "sensor")} good`) : soft("not reported"),
-    faulty.map(([channel, state]) => line(warning(`${channel}: ${words(state)}`))),
-    (vehicle.problems ?? []).map((problem) => line(warning(problem))),
-    faults,
+    vehicle.faults.map((fault) => line(faultLink(fault))),
+    [...unlisted.map(([channel, state]) => `${channel}: ${words(state)}`), ...problems].map((text) => line(warning(text))),
   ];
 }
 

@@ -3,10 +3,11 @@
 import { h } from "./dom.js";
 
 const KINDS = new Map(Object.entries({
-  level_d1_peak: "Dip or hump (D1 level)",
+  level_d1_peak: "Level fault (D1 peak)",
   level_d2_peak: "Long-wave level (D2)",
   level_d1_sd: "Rough segment (D1 deviation)",
   level_forecast: "Limit due soon",
+  alignment_estimate: "Alignment (estimate)",
   twist_estimate: "Twist (estimate)",
   ride_y_qst: "Ride: steady lateral",
   ride_y_max: "Ride: lateral jolt",
@@ -21,6 +22,7 @@ export const words = (name) => name.replaceAll("_", " ").replace(/^./, (letter) 
 export const kind = (name) => KINDS.get(name) ?? words(name);
 export const km = (metres) => `km ${(metres / 1000).toFixed(3)}`;
 export const count = (n, one, many = `${one}s`) => `${n} ${n === 1 ? one : many}`;
+export const seenBy = (defect) => `${count(defect.confirmations, "vehicle")}, ${count(defect.passes, "pass", "passes")}`;
 export const day = (time) => time?.slice(0, 10);
 export const minute = (time) => h("time", {}, time.slice(0, 16).replace("T", " "));
 export const severity = (name) => h("span", { class: `severity ${name}` }, name);
@@ -30,7 +32,7 @@ export const segmentLink = (track, m) => `#track?${new URLSearchParams({ track, 
 
 export function amount(value, unit) {
   if (value == null) return null;
-  return `${Number(value.toFixed(Math.abs(value) < 5 ? 2 : 1))} ${UNITS.get(unit) ?? unit}`.trim();
+  return `${Number.isInteger(value) ? value : value.toFixed(Math.abs(value) < 5 ? 2 : 1)} ${UNITS.get(unit) ?? unit}`.trim();
 }
 
 export function place(defect) {

@@ -173,7 +173,7 @@ export class NetworkMap {
     pen.stroke();
   }
 
-  // Names at the start of each line and its kilometres along it, wherever there is room.
+  // Names at the end of each line and its kilometres along it, wherever there is room.
   drawLabels(pen) {
     const taken = this.markers.map(({ at }) => this.pixel(at)).map(([x, y]) => [x - 10, y + 4, 20]);
     const write = (text, [x, y], dy, tone) => {
@@ -187,7 +187,7 @@ export class NetworkMap {
     };
     const lines = this.network.tracks.flatMap(({ track, lines }) => lines.map((line) => [track, line]));
     const [ink, soft] = [colour("ink"), colour("soft")];
-    for (const [name, line] of lines) write(name.slice(0, 30), this.pixel([line.lon[0], line.lat[0]]), -14, ink);
+    for (const [name, line] of lines) write(name.slice(0, 30), this.pixel([line.lon.at(-1), line.lat.at(-1)]), -12, ink);
     const roomM = (110 * M_PER_DEGREE) / this.view.scale;
     const stepM = [100, 200, 500, 1e3, 2e3, 5e3, 1e4, 2e4, 5e4].find((step) => step > roomM);
     for (const [, line] of stepM ? lines.slice(0, 50) : []) {

@@ -18,7 +18,7 @@ from permway.centre.settings import CentreConfig, is_loopback
 from permway.position.route import Route
 
 LOCAL_USER = User("local operator", "operator")
-_MOST_FAILURES, _FAILURE_WINDOW_S = 10, 60.0
+_MOST_FAILURES, _FAILURE_WINDOW_S = 5, 60.0
 
 
 @dataclass(slots=True)

@@ -69,9 +69,18 @@ def upgrade() -> None:
         *_all(sa.Double, "lat lon limit_mm seen_s measured_s sd_mm limit_s"),
         *_all(sa.Text, "status"),
         *_all(sa.LargeBinary, "state weeks"),
-        *_all(sa.Boolean, "refold", False),
+        *_all(sa.Double, "refold_s"),
         sa.UniqueConstraint("track", "start_m", "end_m"),
-        sa.Index("segments_to_refold", "refold"),
+        sa.Index("segments_to_refold", "refold_s"),
+    )
+    op.create_table(
+        "checkpoints",
+        *_all(sa.BigInteger, "segment_id", False),
+        *_all(sa.Integer, "week", False),
+        *_all(sa.Double, "measured_s", False),
+        *_all(sa.LargeBinary, "state", False),
+        sa.PrimaryKeyConstraint("segment_id", "week"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "passes",

@@ -1,0 +1,193 @@
+"""The control centre's figures. All vehicles and track are simulated.
+
+python benchmarks/centre.py                      intake and pages, with 5 million results stored
+python benchmarks/centre.py load --postgresql    the same on PostgreSQL; add --collectors 2 to share it
+python benchmarks/centre.py page                 from an alert's publication to its row in Chromium
+python benchmarks/centre.py gains                five vehicles against one
+python benchmarks/centre.py kills                centre, broker and agents killed in turn
+"""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import func, select
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from permway.centre import alerts, condition, schema
+from permway.centre.calibrating import calibrate
+from permway.centre.collector import catch_up
+from permway.centre.database import Database, counts, database_url
+from permway.centre.folding import waiting_segments
+from permway.centre.intake import Delivery, Intake
+from permway.config.limits import Limits
+
+from tests.support import fleet_load
+from tests.support.browser import chromium
+from tests.support.centre import CentreProcess, Vehicle, wire
+from tests.support.gain_trial import DIPS, gain_trial, rms_error_mm
+from tests.support.kill_trial import kill_trial
+from tests.support.mosquitto import Mosquitto, Subscriber
+from tests.support.postgres import Postgres
+
+PAGES = (
+    "/",
+    "/api/status",
+    "/api/alerts?list=control",
+    "/api/alerts",
+    "/api/defects/1",
+    "/api/map",
+    "/api/heatmap?track=line-1",
+    "/api/segments?order=worst&limit=50",
+    "/api/segment?track=line-1&chainage_m=750",
+    "/api/vehicles",
+    "/api/audit",
+    "/metrics",
+)
+
+
+def program(name):
+    folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    return shutil.which(name, path=os.pathsep.join(folders)) or sys.exit(f"{name} is not installed")
+
+
+def page_ms(centre, path):
+    start_s = time.perf_counter()
+    centre.api.get(path).raise_for_status()
+    return 1000 * (time.perf_counter() - start_s)
+
+
+def cpu_s(centres):
+    stats = [
+        Path(f"/proc/{centre.process.pid}/stat").read_text().rpartition(")")[2].split() for centre in centres
+    ]
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def load(stack, folder, broker, url, options):
+    tracks = options.stored // fleet_load.RESULTS_PER_TRACK
+    database = stack.enter_context(closing(Database(database_url(folder / "centre-0", url))))
+    fleet_load.store_past(database, tracks)
+    messages, results = fleet_load.live_messages(tracks, options.results, options.per_message)
+    with database.write() as connection:
+        stored = connection.scalar(select(func.count()).select_from(schema.passes))
+        if url:
+            connection.exec_driver_sql("ANALYZE")
+            size = connection.scalar(select(func.pg_database_size("postgres")))
+        else:
+            size = (folder / "centre-0" / "centre.db").stat().st_size
+    print(
+        f"{stored:,} results stored over {50 * tracks:,} km: {size / 1e6:,.0f} MB, {size / stored:.0f} bytes each"
+    )
+    flags = [*(["--database", url] if url else []), *(["--share"] if options.collectors > 1 else [])]
+    centres = [
+        stack.enter_context(CentreProcess(broker.url, folder / f"centre-{n}", *flags))
+        for n in range(options.collectors)
+    ]
+
+    def is_done():
+        with database.read() as connection:
+            return counts(connection)["segment_results"] == stored + results and not waiting_segments(
+                connection
+            )
+
+    fleet = stack.enter_context(Subscriber(broker.port, "unused"))
+    start_s, start_cpu_s, listing_ms = time.perf_counter(), cpu_s(centres), []
+    for topic, payload in messages:
+        fleet.client.publish(topic, payload, qos=1)
+    while not is_done():
+        listing_ms.append(page_ms(centres[0], "/api/alerts?list=control"))
+        time.sleep(0.25)
+    took_s, used_s = time.perf_counter() - start_s, cpu_s(centres) - start_cpu_s
+    vehicles = tracks * fleet_load.VEHICLES_PER_TRACK
+    print(
+        f"{results:,} results from {vehicles} vehicles, {options.per_message} a message, committed and folded:"
+    )
+    print(f"  {results / took_s:,.0f} a second, and {results / used_s:,.0f} per second of the centre's CPU")
+    print(
+        f"  the controller's list meanwhile: median {np.median(listing_ms):.0f} ms, worst {max(listing_ms):.0f} ms"
+    )
+    time.sleep(3)
+    print("Pages, median and worst of 7, in ms:")
+    for path in PAGES:
+        times_ms = [page_ms(centres[0], path) for _ in range(7)]
+        print(f"  {np.median(times_ms):5.0f} {max(times_ms):5.0f}  {path}")
+
+
+def page(stack, folder, broker, url, _options):
+    centre = stack.enter_context(
+        CentreProcess(broker.url, folder / "centre", *(["--database", url] if url else []))
+    )
+    train = stack.enter_context(Subscriber(broker.port, "unused"))
+    tab = stack.enter_context(chromium(program("chromium"))).new_page()
+    tab.goto(centre.url)
+    tab.wait_for_selector("#list .empty")
+    vehicle, rng, times_ms = Vehicle("unit-7"), np.random.default_rng(1), []
+    for number in range(1, 41):
+        time.sleep(rng.uniform(0, 0.5))
+        start_s = time.perf_counter()
+        train.publish(*wire(vehicle.alert(24.0, 500.0 * number, day=199)))
+        tab.wait_for_function("rows => document.querySelectorAll('.row').length === rows", arg=number)
+        times_ms.append(1000 * (time.perf_counter() - start_s))
+    print(
+        f"Publication to row, {len(times_ms)} alerts: median {np.median(times_ms):.0f} ms, worst {max(times_ms):.0f} ms"
+    )
+
+
+def gains(stack, folder, _broker, _url, _options):
+    print("gains | seed | defects (of 3) | one vehicle, mm | fleet, mm | ratio")
+    for seed in range(100, 110):
+        rng = np.random.default_rng(seed)
+        drawn = seed >= 105
+        fleet_gains = rng.uniform(0.95, 1.05, 5) if drawn else rng.permutation(np.linspace(0.95, 1.05, 5))
+        track, messages, own_mm = gain_trial(fleet_gains, seed)
+        database = stack.enter_context(closing(Database(database_url(folder / str(seed)))))
+        Intake(database, Limits()).take([Delivery(*wire(message)) for message in messages], time.time())
+        for _ in range(2):
+            while catch_up(database, Limits(), time.time()):
+                pass
+            calibrate(database, time.time())
+        with database.read() as connection:
+            peaks = [one for one in alerts.listed(connection, "open") if one["kind"] == "level_d1_peak"]
+            states = condition.states(connection, None, False, 1000, 0)
+        found = all(any(abs(one["chainage_m"] - dip.chainage_m) < 10 for one in peaks) for dip in DIPS)
+        fleet_mm = rms_error_mm(track, {state["start_m"]: state["sd_mm"] for state in states})
+        single_mm = np.mean([rms_error_mm(track, one) for one in own_mm])
+        spread = f"drawn, mean {fleet_gains.mean():.3f}" if drawn else "0.95 to 1.05"
+        missed = "" if found else ", one missed"
+        print(
+            f"{spread} | {seed} | {len(peaks)}{missed} | {single_mm:.4f} | {fleet_mm:.4f} | {fleet_mm / single_mm:.2f}"
+        )
+
+
+def kills(_stack, folder, broker, url, options):
+    committed = kill_trial(broker, folder, url, options.rounds, seed=1)
+    print(f"{options.rounds} kills of the centre and of the broker, {4 * options.rounds} of agents:")
+    print(f"  the centre holds exactly the {committed} messages committed, and hears a wiped vehicle")
+
+
+def main():
+    trials = {trial.__name__: trial for trial in (load, page, gains, kills)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trial", nargs="?", choices=trials, default="load")
+    parser.add_argument("--postgresql", action="store_true")
+    defaults = {"stored": 5_000_000, "results": 49_500, "per-message": 3, "collectors": 1, "rounds": 8}
+    for name, default in defaults.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="permway-benchmark-")))
+        broker = stack.enter_context(Mosquitto(program("mosquitto"), folder / "broker"))
+        postgres = options.postgresql and stack.enter_context(Postgres(program("initdb"), durable=True))
+        trials[options.trial](stack, folder, broker, postgres.new_database() if postgres else None, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The page in a real Chromium. benchmarks/centre.py times how soon a defect appears."""
+
+import re
+
+import pytest
+from permway.centre.accounts import User, set_user
+from permway.uplink.messages import Trace
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium
+from tests.support.centre import CentreProcess, Vehicle, on_day, segment, wire
+from tests.support.mosquitto import Subscriber
+
+MARKUP = '<img src=x onerror="window.ran=1"><a href="/x">link</a>'
+COUNT_TONES = """{
+  const start = OscillatorNode.prototype.start;
+  OscillatorNode.prototype.start = function (when) { window.tones = (window.tones ?? 0) + 1; start.call(this, when) }
+}"""
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with chromium(program("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.set_default_timeout(60_000)
+    errors, addresses = [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: addresses.append(request.url))
+    yield page
+    page.close()
+    assert errors == []
+    assert [address for address in addresses if not re.match(r"(blob:)?http://127\.0\.0\.1:", address)] == []
+
+
+def fill_in(page, opener, fields, button):
+    page.get_by_role("button", name=opener, exact=True).first.click()
+    for label, text in fields.items():
+        page.get_by_role("dialog").get_by_label(label).fill(text)
+    page.get_by_role("dialog").get_by_role("button", name=button).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_defect_appears_sounds_is_acknowledged_and_stays_so_after_a_restart(page, mosquitto, tmp_path):
+    with CentreProcess(mosquitto.url, tmp_path / "centre") as centre, Subscriber(mosquitto.port) as train:
+        page.add_init_script(COUNT_TONES)
+        page.goto(centre.url)
+        page.get_by_text("No immediate or intervention defect is open.").click()
+        expect(page.locator("#broker")).to_be_hidden()
+        train.publish(*wire(Vehicle("unit-7").alert(24.2, 4420.0, day=199.99)))
+        row = page.locator(".row")
+        expect(row).to_contain_text(re.compile(r"immediate.*min ago.*up · km 4\.420.*24\.2 mm.*limit 23 mm"))
+        expect(page.locator("#sounding")).to_be_visible()
+        page.wait_for_function("() => window.tones > 0")
+        row.get_by_role("button", name="Acknowledge").click()
+        expect(row).to_contain_text("Acknowledged")
+        expect(page.locator("#sounding")).to_be_hidden()
+
+        centre.kill()
+        expect(page.locator("#stalled")).to_be_visible()
+        centre.start()
+        expect(page.locator("#stalled")).to_be_hidden()
+        page.reload()
+        expect(row).to_contain_text("Acknowledged")
+
+        mosquitto.kill()
+        expect(page.locator("#broker")).to_contain_text("No new alerts can arrive")
+        mosquitto.start()
+        expect(page.locator("#broker")).to_be_hidden()
+
+
+def test_an_operator_works_through_every_view_and_text_stays_text(page, centre):
+    with centre.database.write() as connection:
+        set_user(connection, User("night-desk", "operator"), "a long test password")
+    vehicle = Vehicle("unit-7")
+    history = [
+        segment(m, on_day(day), 1 + day / 400, track=MARKUP) for m in (1700, 1800) for day in range(0, 190, 9)
+    ]
+    alert = vehicle.alert(12.0, day=199, track=MARKUP, unit=MARKUP, detail=MARKUP)
+    columns = {"d1_left_mm": [0.0, -12.0, 0.0], "d1_right_mm": [0.0, None, 1.0]}
+    trace = Trace(
+        vehicle="unit-7",
+        alert_id=alert.id,
+        track=MARKUP,
+        time=MARKUP,
+        start_m=1849,
+        step_m=1,
+        columns=columns,
+    )
+    status = vehicle.status(sensors={MARKUP: "sensor_stuck"}, problems=[MARKUP], backlog=42)
+    centre.take(vehicle.batch(*history), alert, trace.numbered("first", 3), status)
+
+    page.goto(str(centre.api.base_url))
+    page.get_by_label("Name").fill("night-desk")
+    page.get_by_label("Password").fill("a long test password")
+    page.get_by_role("button", name="Sign in").click()
+    page.locator(".row a").click()
+    expect(page.locator("#trace .scatterlayer .trace")).to_have_count(2)
+    expect(page.locator("#history")).to_contain_text("95 % range")
+    fill_in(page, "Comment", {"Comment": MARKUP}, "Add comment")
+    expect(page.locator("#story")).to_contain_text(f"Commented by night-desk{MARKUP}")
+    fill_in(page, "Shelve", {"Reason": MARKUP}, "Shelve defect")
+    expect(page.locator(".row")).to_have_count(0)
+    fill_in(page, "Record maintenance", {}, "Record")
+    fill_in(page, "Close", {}, "Close defect")
+    expect(page.locator("#summary")).to_contain_text("Closed by an operator")
+
+    page.get_by_role("link", name="Track", exact=True).click()
+    expect(page.locator("#heat image")).to_have_count(1)
+    expect(page.locator("#segment-summary")).to_contain_text(MARKUP)
+    page.get_by_role("link", name="Fleet").click()
+    expect(page.locator("#vehicles")).to_contain_text(re.compile("unit-7.*Online.*42.*0 of 1 sensor good"))
+    page.get_by_role("link", name="Records").click()
+    page.get_by_role("button", name="Tamping records").click()
+    records = b"track,start_m,end_m,date\nup,0,100,2025-03-24\n"
+    page.get_by_label("File", exact=True).set_input_files(
+        {"name": "t.csv", "mimeType": "text/csv", "buffer": records}
+    )
+    page.get_by_role("button", name="Import").click()
+    expect(page.locator("#audit")).to_contain_text(
+        re.compile("Imported maintenance.*Closed.*Recorded.*Shelved")
+    )
+    assert page.locator('img, a[href="/x"]').count() == 0
+    assert page.evaluate("window.ran") is None
