@@ -191,7 +191,7 @@ def text(name, content):
     [
         (text("bad.csv", ""), "bad.csv", ["bad.csv", "empty"]),
         (without("time"), "bad.csv", ["bad.csv", "time", "--rate"]),
-        (without("axle", "bogie", "body"), "bad.csv", ["bad.csv", "--map"]),
+        (without("axle", "bogie", "body", "lat", "lon"), "bad.csv", ["bad.csv", "--map"]),
         (backwards, "bad.parquet", ["bad.parquet", "row", "back"]),
         (text("route.geojson", '{"type": '), "log.parquet", ["route.geojson", "line 1"]),
         (text("bad.toml", "segmnet_m = 50"), "log.parquet --config bad.toml", ["bad.toml", "segmnet_m"]),

@@ -109,6 +109,7 @@ def _deviation_panel(segments: Segments, states: Sequence[SegmentState]) -> list
     sd_mm, limit_mm = segments.column("sd_mm"), segments.column("sd_limit_mm")
     filtered = {state.start_m: state.sd_mm for state in states if state.passes > 1}
     filtered_mm = np.array([filtered.get(segment.start_m) for segment in segments.all], float)
+    estimated = segments.column("estimate") == 1
     top = _HEADROOM * max(largest(sd_mm, limit_mm, filtered_mm), 1.0)
     traces = [
         *segments.shading(top, signed=False),
@@ -117,13 +118,14 @@ def _deviation_panel(segments: Segments, states: Sequence[SegmentState]) -> list
             "over the limit",
             _SEVERITY_COLOURS["intervention"],
             "mm",
-            segments.steps(np.where(sd_mm > limit_mm, sd_mm, np.nan)),
+            segments.steps(np.where((sd_mm > limit_mm) & ~estimated, sd_mm, np.nan)),
             width=3,
         ),
         value_line("filtered over all passes", _INK, "mm", segments.steps(filtered_mm), width=1),
         limit_line("limit", _SEVERITY_COLOURS["alert"], segments.steps(limit_mm)),
     ]
-    return [Panel("Standard deviation of level D1 per segment", "mm", top, traces, height_px=120)]
+    title = "Standard deviation of level D1 per segment" + (", estimate" if estimated.any() else "")
+    return [Panel(title, "mm", top, traces, height_px=120)]
 
 
 def _estimate_panels(segments: Segments, settings: Settings) -> list[Panel]:

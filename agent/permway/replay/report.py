@@ -15,6 +15,7 @@ from permway.report.page import Badge, Page, Zoom
 
 _MAX_ALERTS = 1000
 _ROUGHEST = 12
+_FEWEST_CHARTED = 6
 _ZOOM_MARGIN_M = 120.0
 _ESTIMATORS = {
     "y_qst_mps2": "Body, steady lateral (y*qst), m/s²",
@@ -97,8 +98,8 @@ def _facts(digest: Digest, alerts: Sequence[Sighting]) -> dict[str, object]:
         "Level measured": f"{100 * digest.segments[Status.MEASURED] // total} %" if total else None,
         "Open track and ride alerts": tally(equipment=False),
         "Open equipment faults": tally(equipment=True),
-        f"Largest D1 peak{estimate}": f"{peak_mm:.1f} mm" if peak_mm else None,
-        f"Roughest SD{estimate}": f"{sd_mm:.2f} mm" if sd_mm else None,
+        f"Worst peak{estimate}": f"{peak_mm:.1f} mm" if peak_mm else None,
+        f"Worst SD{estimate}": f"{sd_mm:.2f} mm" if sd_mm else None,
     }
 
 
@@ -201,6 +202,9 @@ def _charts(
             name=repr(key),
         )
     for number, sections in digest.timed_ride.items():
+        # A few seconds before the first fix are no chart. They still count in the worst ride.
+        if digest.strips and len(sections) < _FEWEST_CHARTED:
+            continue
         page.subheading(f"Ride where the speed is unknown, journey {number}")
         page.figure(timed_ride_chart(sections, digest.journeys[number].start_s, settings))
     if digest.strips_left_out:
@@ -227,7 +231,9 @@ def _roughest(page: Page, digest: Digest, states: Sequence[SegmentState]) -> Non
             segment.sd_mm,
             segment.sd_error_mm,
             segment.sd_limit_mm,
-            Badge(f"{excess:.0%}", "alert" if excess > 1 else "plain") if segment.sd_limit_mm else None,
+            Badge(f"{excess:.0%}", "alert" if excess > 1 and not segment.estimate else "plain")
+            if segment.sd_limit_mm
+            else None,
             segment.class_100m,
             segment.peak_mm,
             f"{segment.source}{' (estimate)' if segment.estimate else ''}",
@@ -314,7 +320,8 @@ def _not_measured(page: Page, digest: Digest, settings: Settings) -> None:
         page.subheading("Input that was set aside")
         refusals = sorted(digest.refusals.items())
         page.table(
-            ["Reason", "Count"], [(name.replace("_", " "), count) for name, count in refusals if count]
+            ["Reason", "Count"],
+            [(name.replace("_", " ").replace("gnss", "GNSS"), count) for name, count in refusals if count],
         )
     page.text("Gauge and cant are never measured. Twist and alignment are estimates, and cannot clear track.")
 

@@ -1,7 +1,12 @@
 // Draws the figures, sorts tables, and lets a table cell zoom a figure.
 "use strict";
 
-const CONFIG = { responsive: true, displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: ["select2d", "lasso2d"] };
+const CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  showSendToCloud: false,
+  modeBarButtonsToRemove: ["select2d", "lasso2d"],
+};
 const plots = [...document.querySelectorAll(".plot")];
 
 // A trace's `envelope` holds the lowest and highest value of each even step, as scaled 16-bit counts.
