@@ -86,7 +86,7 @@ def test_a_faulty_sprung_sensor_is_named_and_raises_no_track_alert(journey, kind
 
 def test_missing_rows_are_a_gap_and_the_distance_is_bridged(journey):
     outcome = run(faults.gap(journey, FROM_S, FROM_S + 5))
-    assert {kind for kind, _ in outcome.faults} == {"sensor_gap"}
+    assert outcome.faults == {("sensor_gap", "all sensors")}
     assert Status.NO_DATA in {segment.status for segment in outcome.segments}
     assert outcome.profile["chainage_m"][-1] == pytest.approx(3000, abs=15)
     assert p95(level_errors_mm(outcome, journey)) < 0.06

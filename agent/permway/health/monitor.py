@@ -47,6 +47,7 @@ class SensorMonitor:
         self._ever_seen = np.zeros((len(channels), 1), bool)
         self._offset = np.zeros((len(channels), 1), bool)
         self._episodes = [Episodes(name, FAULTS, _RECOVERY_FRAMES) for name in channels]
+        self._silence = Episodes("all sensors", {"sensor_gap": FAULTS["sensor_gap"]}, _RECOVERY_FRAMES)
         for name in set(AXLE_BOXES) & set(channels):
             # Only geometry.drift can show that an axle box is free of noise.
             self._episodes[channels.index(name)].disown("sensor_noisy")
@@ -104,7 +105,11 @@ class SensorMonitor:
         flags = {kind: values[:, view.ready] for kind, values in faults.items()}
         # At rest, a dead or stuck sensor looks like a good one.
         proving = ~refused & ~(np.abs(view["speed_mps"]) < 8)
-        news = []
+        # A logger or cable that fails is one fault, not one for each channel.
+        silent = flags["sensor_gap"].all(axis=0, keepdims=True) & (len(self._channels) > 1)
+        refusals["sensor_gap_frames"] += int(silent.sum()) * len(self._channels)
+        flags["sensor_gap"] = flags["sensor_gap"] & ~silent
+        news = self._silence.update(view["end_s"] - FRAME_S, silent, any_row(view["lost_share"] == 0))
         for row, episodes in enumerate(self._episodes):
             if episodes.is_settled and not refused[row].any():
                 continue
