@@ -111,6 +111,11 @@ def test_a_bad_table_is_refused_with_its_place_and_cause(tmp_path, text, message
         plan_of(tmp_path, text + "\n")
 
 
+def test_two_spellings_of_a_track_are_pointed_out(tmp_path):
+    plan = plan_of(tmp_path, f"{HEADER}\nUp,0,2024-01-01,1\nup,0,2024-02-01,1\n")
+    assert "The tracks 'Up' and 'up' are taken as different" in plan.notes[0]
+
+
 def test_the_results_never_overwrite_an_input(permway, tmp_path):
     table = save(passes([0], [1.0]), tmp_path / "maintenance.csv")
     before = table.read_text()

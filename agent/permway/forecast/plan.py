@@ -15,6 +15,7 @@ from permway.forecast.histories import Histories, from_frame
 from permway.forecast.inputs import read_passes, read_tamping
 from permway.forecast.models import ModelSettings
 from permway.forecast.outlook import HORIZON_YEARS, Fitted
+from permway.recording_car.rows import look_alike_tracks
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 
 ASSUMED_LINE_SPEED_KMH = 160.0
@@ -57,6 +58,7 @@ def make_plan(paths: Sequence[Path], request: Request) -> Plan:
     if request.model not in fitters:
         raise InputError(f"--model {request.model}: choose from {', '.join(fitters)}")
     histories, notes = _histories(paths, request)
+    notes += look_alike_tracks(histories.segments["track"])
     histories = _with_limits(histories, request, notes)
     if request.tamping is not None:
         records = read_tamping(request.tamping, request.reading)

@@ -10,7 +10,7 @@ from permway.forecast.histories import Histories
 from permway.samples import Bools, Floats, Ints
 
 # Bounds the working memory, whatever the size of the table.
-BLOCK_CELLS = 200_000
+BLOCK_CELLS = 300_000
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def _whiten(
             slope += k_s * surprise
         p_ll, p_ls, p_ss = p_ll - k_l * p_ll, p_ls - k_l * p_ls, p_ss - k_s * p_ls
         columns[at] = surprise * np.sqrt(weight)
-    whitened = np.ascontiguousarray(columns.transpose(2, 1, 0))
+    whitened = columns.transpose(2, 1, 0).copy()
     return (
         whitened @ whitened.transpose(0, 2, 1),
         (np.log(spread) * used).sum(axis=0),

@@ -69,14 +69,18 @@ def screen(block: Block, line_rate: float, hazards: Hazards) -> Screened:
     rate = (rough_rates(block)[0] + line_rate) / 2
     outliers = _plain_outliers(block, rate)
     steps, noise_factor = np.zeros_like(outliers), np.ones(len(rate))
-    unsettled = np.arange(len(rate))
+    unsettled, changes = np.arange(len(rate)), np.zeros((2, *outliers.shape), np.int8)
     for _ in range(MOST_ROUNDS):
         part = block.columns(unsettled)
         current = Screened(outliers[:, unsettled], steps[:, unsettled], noise_factor[unsettled])
-        revised, changed = _revise(part, current, rate[unsettled], hazards)
+        # A close call could be made and undone for ever.
+        undecided = changes[..., unsettled] < 2
+        revised, chosen = _revise(part, current, undecided, rate[unsettled], hazards)
+        changes[..., unsettled] += chosen
+        rescaled = np.abs(np.log(revised.noise_factor / current.noise_factor)) > 0.25
         outliers[:, unsettled], steps[:, unsettled] = revised.outlier_mm, revised.step_mm
         noise_factor[unsettled] = revised.noise_factor
-        unsettled = unsettled[changed]
+        unsettled = unsettled[chosen.any(axis=(0, 1)) | rescaled]
         if not unsettled.size:
             break
     return Screened(outliers, steps, noise_factor)
@@ -94,7 +98,9 @@ def _jump_variance(size_mm: Floats) -> Floats:
     return np.where(size_mm != 0, np.maximum(size_mm**2, USUAL_JUMP_MM**2), 0.0)
 
 
-def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> tuple[Screened, Bools]:
+def _revise(
+    block: Block, current: Screened, undecided: Bools, rate: Floats, hazards: Hazards
+) -> tuple[Screened, Bools]:
     sizes_now = np.stack([current.outlier_mm, current.step_mm])
     allowed, present = _jump_variance(sizes_now), sizes_now != 0
     noise = block.variance * current.noise_factor + allowed[0]
@@ -112,7 +118,7 @@ def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> 
     log_odds = (size_mm**2 * bare * widening / (1 + widening) - np.log1p(widening)) / 2 + np.log(prior_odds)
 
     gain = np.zeros_like(sizes)
-    gain[weighed] = np.where(present[weighed], -log_odds, log_odds)
+    gain[weighed] = np.where(present[weighed], -log_odds, log_odds) * undecided[weighed]
     gain[0, ~block.real] = 0.0
     # A step needs two passes on either side, or it is only an outlier.
     gain[1, :2] = gain[1, -1] = 0.0
@@ -130,8 +136,7 @@ def _revise(block: Block, current: Screened, rate: Floats, hazards: Hazards) -> 
     squares = np.minimum(score[0] * sizes[0], 9.0) * current.noise_factor
     total, count = (squares * ordinary).sum(axis=0), ordinary.sum(axis=0)
     factor = (total + LINE_NOISE_PASSES) / (count + LINE_NOISE_PASSES)
-    changed = chosen.any(axis=(0, 1)) | (np.abs(np.log(factor / current.noise_factor)) > 0.25)
-    return Screened(outliers, steps, factor), changed
+    return Screened(outliers, steps, factor), chosen
 
 
 def _smooth(block: Block, noise: Floats, step_variance: Floats, rate: Floats) -> tuple[Floats, Floats]:

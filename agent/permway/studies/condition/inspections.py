@@ -7,7 +7,7 @@ import pandas as pd
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError
-from permway.recording_car.rows import refuse_rows
+from permway.recording_car.rows import look_alike_tracks, refuse_rows
 from permway.recording_car.runs import UNNAMED_TRACK
 from permway.tables import read_table
 
@@ -52,7 +52,8 @@ def read_inspections(
         "Rows left out for lack of a standard deviation": len(rows) - len(complete),
         "Rows merged with another of the same segment and day": len(complete) - len(inspections),
     }
-    return inspections, [f"{what}: {count}." for what, count in counts.items() if count]
+    notes = [f"{what}: {count}." for what, count in counts.items() if count]
+    return inspections, notes + look_alike_tracks(inspections["track"])
 
 
 def indicators_of(inspections: pd.DataFrame) -> list[str]:
