@@ -1,4 +1,4 @@
-"""The CPU cost of ride quality and of the simulator, and how often a vehicle's fault is told from the track's."""
+"""The CPU cost of ride quality and the simulator, and how well a faulty vehicle is told from rough track."""
 
 import time
 from collections import Counter

@@ -30,7 +30,7 @@ ALL = Sensors(channels=ALL_CHANNELS)
 def shaken(length_m=2000, kmh=72, **waves):
     """Each channel gets sines, as (amplitude, frequency); a frequency of zero is a steady value."""
     log = simulate(make_track(length_m, roughness=0), steady(0, length_m, kmh), BODY)
-    time_s = log.time_s - log.start_s
+    time_s = np.arange(len(log.time_s)) / log.rate_hz
     added = {
         name: log.columns[name] + sum(a * np.cos(2 * np.pi * f * time_s) for a, f in sines)
         for name, sines in waves.items()

@@ -62,11 +62,10 @@ class Blame:
         if hunting and self._fault != HUNTING:
             return self._blame_vehicle(hunting[0], [passage])
         if self._fault:
-            return [
-                f
-                for f in passage.findings
-                if f.kind != HUNTING and _share(f) > _STANDS_OUT * self._worst_share
-            ]
+            if passage.share <= _STANDS_OUT * self._worst_share or hunting:
+                self._worst_share = max(self._worst_share, passage.share)
+                return []
+            return list(passage.findings)
         if passage.findings:
             self._held.append(passage)
         self._held_m += passage.length_m if self._held else 0.0

@@ -47,9 +47,7 @@ def _weighting(frequency_hz: Floats, vertical: bool) -> Gains:
     gain *= (1 + s / transition_hz) / resonance(transition_hz, 0.63)
     if vertical:
         gain *= 0.4 * resonance(2.5, 0.8) / resonance(4, 0.8)
-    # The weighting has not died away by half the working rate. Fading it out there costs a short delay.
-    fade = np.sin(np.pi / 2 * np.clip((100 - frequency_hz) / 30, 0, 1)) ** 2
-    return np.asarray(gain * fade * np.exp(-2 * np.pi * s * 0.05))
+    return np.asarray(gain)
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,12 @@ def _hunting(frequency_hz: float | None) -> _Design:
 
 @cache
 def _kernel(design: _Design) -> Floats:
-    return causal_kernel(design.response, WORKING_RATE_HZ, design.duration_s)
+    def faded(frequency_hz: Floats) -> Gains:
+        """What is left at half the working rate would ring before its cause. Fading it costs 50 ms."""
+        fade = np.sin(np.pi / 2 * np.clip((WORKING_RATE_HZ / 2 - frequency_hz) / 30, 0, 1)) ** 2
+        return np.asarray(design.response(frequency_hz) * fade * np.exp(-2j * np.pi * frequency_hz * 0.05))
+
+    return causal_kernel(faded, WORKING_RATE_HZ, design.duration_s)
 
 
 class _Filter:

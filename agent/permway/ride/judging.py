@@ -1,0 +1,114 @@
+"""Holds a section's estimators against their limits."""
+
+from typing import NamedTuple
+
+from permway.condition.matching import GOOD_SHARE
+from permway.config.ride import Ride
+from permway.position.locator import Locator
+from permway.records import Finding, GoodStretch, RideSection, Severity, Source, Verdict
+from permway.ride.blame import HUNTING, Blame, Passage
+from permway.ride.estimators import Estimates
+from permway.ride.spans import Span, locate
+from permway.ride.zones import SHORTEST_M
+
+# The body rings for about this far after one jolt.
+_JOLT_M = 40.0
+_INTERVENTION_SHARE = 1.5
+
+
+class _Rule(NamedTuple):
+    kind: str
+    unit: str
+    source: Source
+    steady: bool = False
+
+
+_RULES = {
+    "y_qst_mps2": _Rule("ride_y_qst", "m/s²", "body", steady=True),
+    "y_max_mps2": _Rule("ride_y_max", "m/s²", "body"),
+    "y_rms_mps2": _Rule("ride_y_rms", "m/s²", "body"),
+    "z_max_mps2": _Rule("ride_z_max", "m/s²", "body"),
+    "z_rms_mps2": _Rule("ride_z_rms", "m/s²", "body"),
+    "bogie_y_max_mps2": _Rule("ride_bogie_y_max", "m/s²", "bogie"),
+    "hunting_rms_mps2": _Rule(HUNTING, "m/s²", "bogie"),
+    "cant_deficiency_mm": _Rule("ride_cant_deficiency", "mm", "body", steady=True),
+    "sum_y_max_kn": _Rule("ride_sum_y_max", "kN", "axle"),
+    "sum_y_rms_kn": _Rule(HUNTING, "kN", "axle"),
+    "y_qst_kn": _Rule("ride_y_qst_force", "kN", "axle", steady=True),
+}
+
+
+class RideJudge:
+    def __init__(self, limits: Ride, locator: Locator) -> None:
+        self._limits, self._locator = limits, locator
+        self.blame = Blame()
+
+    def judge(
+        self, section: RideSection, estimates: Estimates, index: int, span: Span | None
+    ) -> list[Verdict]:
+        """`index` is the section's number in `estimates`. One cut by time has no span."""
+        length_m = span.distance_m[1] - span.distance_m[0] if span else 0.0
+        mapped_m = (
+            sorted(span.chainage_m) if span and all(leg.placement == "mapped" for leg in span.legs) else None
+        )
+        verdicts: list[Verdict] = []
+        dynamic, worst_share = [], 0.0
+        for name, value in estimates.values[index].items():
+            if (rule := _RULES.get(name)) is None:
+                continue
+            # Outside a known curve, this only says again what y*qst says.
+            if name == "cant_deficiency_mm" and "curve" not in section.zone:
+                continue
+            # Over a scrap of a section, one jolt would pass for a rough ride.
+            if span and length_m < 0.9 * SHORTEST_M and "_max" not in name:
+                continue
+            share = abs(value) / getattr(self._limits, name)
+            if share > worst_share and not rule.steady:
+                worst_share = share
+            if share > 1 and span and not rule.steady:
+                dynamic.append(self._finding(name, estimates, index, span))
+            elif share > 1:
+                verdicts.append(self._finding(name, estimates, index, span))
+            elif (
+                mapped_m
+                and share < GOOD_SHARE
+                and rule.kind != HUNTING
+                and not (name in estimates.patchy and estimates.patchy[name][index])
+            ):
+                verdicts.append(
+                    GoodStretch(
+                        kind=rule.kind,
+                        time_s=section.time_s,
+                        track=section.track,
+                        start_m=mapped_m[0],
+                        end_m=mapped_m[1],
+                        source=rule.source,
+                    )
+                )
+        if span and worst_share:
+            passage = Passage(dynamic, worst_share, section.time_s, length_m, section.speed_kmh or 0.0)
+            verdicts += self.blame.judge(passage)
+        return verdicts
+
+    def _finding(self, name: str, estimates: Estimates, index: int, span: Span | None) -> Finding:
+        rule, worst = _RULES[name], estimates.worst_sample(index, name)
+        value, limit = abs(estimates.values[index][name]), getattr(self._limits, name)
+        place = length_m = None
+        if span:
+            leg, chainage_m = locate(span.legs, float(estimates.samples["distance_m"][worst]))
+            place = self._locator.place_on(leg, chainage_m)
+            # Reaching both ends of the section makes one alert of a rough stretch.
+            reach_m = max(abs(end_m - chainage_m) for end_m in span.chainage_m)
+            length_m = _JOLT_M if "_max" in name else 2 * reach_m
+        severity: Severity = "intervention" if value > _INTERVENTION_SHARE * limit else "alert"
+        return Finding(
+            kind=rule.kind,
+            severity="immediate" if rule.kind == HUNTING else severity,
+            time_s=float(estimates.samples["time_s"][worst]),
+            value=value,
+            limit=limit,
+            unit=rule.unit,
+            place=place,
+            source=rule.source,
+            length_m=length_m,
+        )
