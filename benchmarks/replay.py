@@ -120,14 +120,12 @@ def scaling(hours, runs, out):
     logs = {f"{each:g} h": cached_log(f"{each:g}h.parquet", each) for each in (hours, 10 * hours)}
     short_s, long_s = side_by_side({name: replay(log, out) for name, log in logs.items()}, runs)
     print(f"ten times the log takes {long_s / short_s:.1f} times as long")
-    from playwright.sync_api import sync_playwright
+    sys.path.append(str(Path(__file__).parents[1]))
+    from tests.support.browser import chromium
 
     with (out / "journeys.csv").open() as file:
         distance_km = sum(float(row["distance_m"]) for row in csv.DictReader(file)) / 1000
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), chromium_sandbox=os.getuid() != 0
-        )
+    with chromium(shutil.which("chromium")) as browser:
         page, report = browser.new_page(), out / "report.html"
         started = time.perf_counter()
         page.goto(report.as_uri())

@@ -10,8 +10,10 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from distributed import Client
+from permway.config.file import Config
 from permway.errors import InputError
 from permway.replay import scratch
+from permway.replay.run import Request, replay
 from permway_sim.files import write_route
 
 from tests.support.mosquitto import free_port, is_listening, wait_until
@@ -90,6 +92,28 @@ def test_a_killed_replay_resumes_and_leaves_no_process(permway, folder, start, s
     assert_same_results(folder / "out", folder / "expected")
 
 
+def test_a_journey_stored_just_before_an_interruption_keeps_its_alerts(folder, monkeypatch):
+    class Interrupted(BaseException):
+        pass
+
+    def replace(path, target):
+        if path.name == "storing":
+            raise Interrupted
+        os.replace(path, target)  # noqa: PTH105
+
+    request = Request(
+        logs=[folder / "logs/0/6.parquet"],
+        out=folder / "out",
+        config=Config(route=folder / "route.geojson"),
+        state=folder / "state",
+    )
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(type(folder), "replace", replace)
+        replay(request)
+    assert replay(request).resumed == 1
+    assert len(alerts(folder / "out", "level_d1_peak")) == 1
+
+
 def is_alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
@@ -129,6 +153,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_process(folder, 
         workers["one"].kill()
     assert process.wait(120) == 0
     assert_same_results(folder / "out", folder / "expected")
+
+
+def test_a_malformed_scheduler_address_gives_one_message(permway, archive, tmp_path):
+    done = permway(
+        "replay", "logs", "--out", tmp_path / "out", "--scheduler", "nonsense://", cwd=archive, check=False
+    )
+    (message,) = done.stderr.splitlines()
+    assert (done.returncode, "--scheduler nonsense://" in message) == (1, True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_file_in_the_work_folder_cannot_run_code(tmp_path):

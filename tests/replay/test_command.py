@@ -113,13 +113,17 @@ def test_nothing_is_queued_for_a_later_agent(folder):
         assert store.outbox.issued_seq == 0
 
 
-def test_publishing_sends_the_lines_of_the_alerts_file(permway, folder, mosquitto):
+def test_publishing_resumes_and_sends_the_lines_of_the_alerts_file(permway, folder, mosquitto):
     (folder / "unit.toml").write_text(
         f'vehicle_id = "unit-7"\n[mqtt]\nhost = "127.0.0.1"\nport = {mosquitto.port}'
     )
+    publish = ("replay", "log.parquet", "--out", "sent", "--config", "unit.toml", "--publish")
+    mosquitto.stop()
+    assert "were not sent" in permway(*publish, cwd=folder, check=False).stderr
+    mosquitto.start()
     with Subscriber(mosquitto.port) as subscriber:
         permway("replay", "log.parquet", "--out", "quiet", "--config", "unit.toml", cwd=folder)
-        permway("replay", "log.parquet", "--out", "sent", "--config", "unit.toml", "--publish", cwd=folder)
+        assert "Resumed" in permway(*publish, cwd=folder).stdout
         wait_until(lambda: subscriber.payloads("segments"))
         assert subscriber.json("alerts") == alerts(folder / "sent") != []
 

@@ -1,19 +1,16 @@
 """Report pages in a real Chromium."""
 
-import os
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+
+from tests.support.browser import chromium
 
 
 @pytest.fixture(scope="module")
 def opened(program):
     """`with opened(path) as page`: the drawn report, which may neither fail nor use the network."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program("chromium"), chromium_sandbox=os.getuid() != 0
-        )
+    with chromium(program("chromium")) as browser:
 
         @contextmanager
         def open_report(path):

@@ -89,6 +89,8 @@ class ClusterWorkers:
         self._address = address
         self._dask: Any = distributed
         try:
+            # A client that fails on its address hangs as it is collected.
+            self._dask.comm.get_address_host_port(address)
             self._client = self._dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from error
