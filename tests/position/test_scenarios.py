@@ -8,10 +8,12 @@ from permway.sources.logs import open_log
 from permway.sources.route_file import load_route, parse_route
 from permway_sim import faults
 from permway_sim.defects import Dip
+from permway_sim.journey import simulate
 from permway_sim.network import route_geojson
+from permway_sim.sensors import Sensors
 from permway_sim.timetable import Move, Timetable, service, steady
 
-from tests.support.placing import drive, p95
+from tests.support.placing import CHANNELS, drive, p95
 from tests.support.running import run, run_blocks
 
 
@@ -71,6 +73,15 @@ def test_swapped_sensors_raise_a_sensor_alert_and_the_defect_keeps_its_rail(rail
     outcome = run(log, route=railway.single, memory=railway.memory())
     assert {kind for kind, _ in outcome.faults} == {"sensor_swapped"}
     assert the_peak(outcome).rail == "left"
+
+
+def test_an_inverted_sensor_without_gravity_raises_one_alert_that_stays_open(railway):
+    log = simulate(railway.main, service(0, 4000), Sensors(250.0, CHANNELS, gravity=False), seed=85)
+    outcome = run(
+        faults.upside_down(log, "axle_left_z"), route=railway.single, memory=railway.memory(), block_s=2.0
+    )
+    assert outcome.faults == {("sensor_upside_down", "axle_left_z")}
+    assert not outcome.findings("sensor_", "cleared")
 
 
 def test_an_edited_start_leaves_history_and_the_open_alert_in_place(railway, dipped):

@@ -17,6 +17,7 @@ _LONGEST_SLIP_M = 120.0
 _BEST_LOCK_SCORE = 8.0
 # Renewed track looks nothing like its reference either, so a run of misses counts only so far.
 _MOST_MISS_COST = 5.0
+_WORST_DOUBT_TO_MISS_M = 1.0
 # Place and scale in 100 m: a reference carries the odometer errors of the pass that made it.
 _REFERENCE_WAVER = (0.1, 2e-4)
 _LONGEST_STOP_IN_A_RUN_S = 1800.0
@@ -180,7 +181,8 @@ class Follower:
         if isinstance(found, lock.Miss):
             cost = min(found.overlap_m / STEP_M, _MOST_MISS_COST - node.miss_cost)
             node.miss_cost += cost
-            return -cost
+            # Distances as poor as this miss the right track too.
+            return -cost if step.doubt_m < _WORST_DOUBT_TO_MISS_M else 0.0
         innovation, variance = belief.surprise(found.sighting)
         if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
             offset_variance += innovation**2

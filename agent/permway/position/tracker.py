@@ -92,10 +92,9 @@ def advance(tracking: Tracking, step: Step, follower: Follower) -> Tracking:
         followed += found
         lost_m = None if found or len(step.fixes) > 1 else lost_m
     elif leader.path is None or leader.contradicted:
-        entering = best._replace(score=best.score - _ON_OR_OFF_THE_MAP_COST)
-        if best.last.path:
-            # Found again after a wrong account, which may have missed a reversal.
-            entering = _perhaps_turned(best._replace(score=best.score - 2 * _ON_OR_OFF_THE_MAP_COST), step)
+        # Whatever lost the train may have hidden a reversal too.
+        cost = _ON_OR_OFF_THE_MAP_COST * (2 if best.last.path else 1)
+        entering = _perhaps_turned(best._replace(score=best.score - cost), step)
         followed += [
             account._replace(disputed=account.disputed | _parting(account.last, steps))
             for account in _followed(_at_fixes(entering, step, step.start_m, follower), step, follower)
