@@ -154,6 +154,7 @@ BAD = {
     "no column of accelerations.*--map.*time, speed, a, b, c": text(
         ["time,speed,a,b,c", *LINES[1:]]
     ).encode(),
+    "no column of accelerations": text([",".join(line.split(",")[:2]) for line in LINES]).encode(),
     "no column 'speed'.*--speed": text(["time,v1,axle_left_z,b,c", *LINES[1:]]).encode(),
     "could each be body_z.*--map": text(["time,speed,body_z,b,Body Z", *LINES[1:]]).encode(),
     "'V' is not a unit.*--unit": text([LINES[0] + " [V]", *LINES[1:]]).encode(),

@@ -128,13 +128,15 @@ class Journey:
 
     @property
     def _is_track_only(self) -> bool:
-        """Only speed or positions. Unknown columns in rows as dense as a sensor's may be accelerations."""
+        """Only speed or positions, in a log that does not look as if it lost or misnamed its sensors."""
         feeds = [feed for file in self._logs for feed in file.feeds]
-        has_unknown = (
-            feed.table.name or (feed.has_dense_rows and len(feed.bindings) < len(feed.table.columns))
-            for feed in feeds
-        )
-        return self._has_distance and bool(feeds) and not (self._logs[0].has_sensors or any(has_unknown))
+
+        def is_suspect(feed: Feed) -> bool:
+            is_plain_track = "lat" in feed.channels and len(feed.bindings) == len(feed.table.columns)
+            return bool(feed.table.name or (feed.has_dense_rows and not is_plain_track))
+
+        has_sensors = self._logs[0].has_sensors or any(map(is_suspect, feeds))
+        return self._has_distance and bool(feeds) and not has_sensors
 
     @property
     def _has_distance(self) -> bool:
