@@ -106,4 +106,4 @@ Defect = Dip | CyclicTop | Twist | Kink | Joint
 
 def twist(cross_level: Array) -> Array:
     half_base = round(TWIST_BASE_M / 2 / STEP_M)
-    return np.asarray(np.roll(cross_level, -half_base) - np.roll(cross_level, half_base)) / TWIST_BASE_M
+    return np.asarray((np.roll(cross_level, -half_base) - np.roll(cross_level, half_base)) / TWIST_BASE_M)

@@ -108,7 +108,9 @@ class Dynamics:
         if channel == "yaw_rate":
             return _spectrum(self.speed_mps * self._read(self._tables.curvature, 0))
         if channel in ("force_left_y", "force_right_y"):
-            return self._half_guiding_force + self._spreading * (-1 if channel == "force_left_y" else 1)
+            return np.asarray(
+                self._half_guiding_force + self._spreading * (-1 if channel == "force_left_y" else 1)
+            )
         spectrum = self._wheelset("sway", 0) if channel == "axle_y" else self._sprung(channel)
         if self._vehicle.hunting and channel in _HUNTING_SHARE:
             return spectrum + _HUNTING_SHARE[channel] * self._hunting

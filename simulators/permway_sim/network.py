@@ -33,7 +33,11 @@ def parallel(track: Track, name: str, seed: int, left_m: float = 4.0, **options:
         radius_m = (length_m - curve.transition_m) / curve.turn_rad
         curves.append(replace(curve, start_m=curve.start_m - saved_m, length_m=length_m, radius_m=radius_m))
         saved_m += curve.length_m - length_m
-    shared = {"start_m": track.start_m, "line_speed_kmh": track.line_speed_kmh, "tunnels": track.tunnels}
+    shared: dict[str, Any] = {
+        "start_m": track.start_m,
+        "line_speed_kmh": track.line_speed_kmh,
+        "tunnels": track.tunnels,
+    }
     return make_track(
         track.length_m - saved_m, seed, name=name, curves=curves, origin=origin, **shared | options
     )
@@ -44,7 +48,7 @@ def branch(
 ) -> Track:
     """A track that turns off towards rising chainage. Its own chainage starts at the junction."""
     turnout = Curve(options.get("start_m", 0.0), min(400.0, length_m), radius_m, transition_m=20.0)
-    shared = {"curves": [turnout], "line_speed_kmh": track.line_speed_kmh}
+    shared: dict[str, Any] = {"curves": [turnout], "line_speed_kmh": track.line_speed_kmh}
     return make_track(length_m, seed, name=name, origin=Pose(*track.pose(at_m)), **shared | options)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ _MOST_VALUES = 200_000_000  # a pass is made in memory
 
 # Each strikes the left axle box, for a tenth of the pass.
 _SENSOR_FAULTS: dict[str, Callable[[Log, str, float, float], Log]] = {
-    "clipped": lambda log, *where: faults.clipped(log, *where, limit=12.0),
+    "clipped": partial(faults.clipped, limit=12.0),
     "stuck": faults.stuck,
     "dead": faults.dead,
     "noisy": faults.noisy,
