@@ -33,6 +33,9 @@ class Batch:
     fixes: Columns
     equipment: list[Finding | Recovery]
     broken_off: bool
+    flat_to_hz: Floats
+    utc_offset_s: float | None
+    refusals: Counter[str]
 
 
 class Framer:
@@ -45,14 +48,16 @@ class Framer:
         self._first_until_s: float | None = None
         self._last_sample_s = -math.inf
         self._sample_times: list[Floats] = []
+        self._utc_offset_s: float | None = None
         self._next_frame = 0
         self._idle_frames = 0
 
-    def flat_to_hz(self) -> Floats:
+    def _flat_to_hz(self) -> Floats:
         known = {name: intake.flat_to_hz for intake in self._intakes.values() for name in intake.channels}
         return np.array([known.get(name, np.inf) for name in self.channels])
 
-    def feed(self, block: Block, refusals: Counter[str]) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[Batch]:
+        self._utc_offset_s = block.utc_offset_s
         arrived = [series for series in block.series if len(series.time_s)]
         if self._first_until_s is None:
             self._first_until_s = block.until_s
@@ -72,15 +77,13 @@ class Framer:
                     self._intakes[series.name] = Intake(self._settings, fast)
                 self._intakes[series.name].add(series)
         lookahead_s = max((intake.lookahead_s for intake in self._intakes.values()), default=0.0)
-        yield from self._batches(self._origin_s, min(block.until_s - lookahead_s, 1e15), False, refusals)
+        yield from self._batches(self._origin_s, min(block.until_s - lookahead_s, 1e15), False)
 
-    def finish(self, refusals: Counter[str]) -> Iterator[Batch]:
+    def finish(self) -> Iterator[Batch]:
         if self._origin_s is not None and self._last_sample_s > -math.inf:
-            yield from self._batches(self._origin_s, self._last_sample_s + 0.021, True, refusals)
+            yield from self._batches(self._origin_s, self._last_sample_s + 0.021, True)
 
-    def _batches(
-        self, origin_s: float, until_s: float, last: bool, refusals: Counter[str]
-    ) -> Iterator[Batch]:
+    def _batches(self, origin_s: float, until_s: float, last: bool) -> Iterator[Batch]:
         stop_frame = math.floor((until_s - origin_s) / FRAME_S)
         while self._next_frame < stop_frame:
             start_s = origin_s + self._next_frame * FRAME_S
@@ -102,10 +105,20 @@ class Framer:
             idle = np.arange(count) - np.where(latest < 0, -1 - self._idle_frames, latest)
             if broken_off := bool(idle.max() >= _BREAK_FRAMES):
                 count = int((idle >= _BREAK_FRAMES).argmax()) + 1
+            refusals: Counter[str] = Counter()
             motion, fixes, equipment = self._odometry.advance(edges_s[1 : count + 1], refusals)
             features, working = self._features(origin_s, count, last)
             self._next_frame, self._idle_frames = self._next_frame + count, int(idle[count - 1])
-            yield Batch(motion | features, working, fixes, equipment, broken_off)
+            yield Batch(
+                motion | features,
+                working,
+                fixes,
+                equipment,
+                broken_off,
+                self._flat_to_hz(),
+                self._utc_offset_s,
+                refusals,
+            )
 
     def _features(self, origin_s: float, count: int, last: bool) -> tuple[Columns, Floats]:
         features: Columns = {

@@ -42,28 +42,33 @@ class Measurer:
         self._refusals: Counter[str] = Counter()
         self._still_frames = _HALT_FRAMES
         self._utc_offset_s: float | None = None
+        self._flat_to_hz: Floats = np.zeros(0)
         self._no_frames: Checked | None = None
 
     def feed(self, block: Block) -> list[Measurement]:
-        self._utc_offset_s = block.utc_offset_s
-        return self._measure_all(self._framer.feed(block, self._refusals))
+        return self.measure(self.frame(block))
+
+    def frame(self, block: Block) -> list[Batch]:
+        """The first half of `feed`. It shares nothing with `measure`, so it may run ahead in a thread."""
+        return list(self._framer.feed(block))
 
     def finish(self) -> list[Measurement]:
-        measurements = self._measure_all(self._framer.finish(self._refusals))
+        measurements = self.measure(self._framer.finish())
         nothing = np.zeros((len(self._channels), 0), np.float32)
-        checked, news = self._monitor.push(None, nothing, self._framer.flat_to_hz(), True, self._refusals)
+        checked, news = self._monitor.push(None, nothing, self._flat_to_hz, True, self._refusals)
         self._equipment += news
         if checked := checked or self._no_frames:
             measurements.append(self._measure(checked, halted=True, last=True))
         return measurements
 
-    def _measure_all(self, batches: Iterable[Batch]) -> list[Measurement]:
+    def measure(self, batches: Iterable[Batch]) -> list[Measurement]:
         measurements = []
         for batch in batches:
             self._fixes.add(batch.fixes)
-            flat_to_hz = self._framer.flat_to_hz()
+            self._flat_to_hz, self._utc_offset_s = batch.flat_to_hz, batch.utc_offset_s
+            self._refusals.update(batch.refusals)
             checked, news = self._monitor.push(
-                batch.frames, batch.working, flat_to_hz, batch.broken_off, self._refusals
+                batch.frames, batch.working, batch.flat_to_hz, batch.broken_off, self._refusals
             )
             self._equipment += batch.equipment + news
             if checked is None:
@@ -87,9 +92,7 @@ class Measurer:
         sensors = map(self._settings.channel, self._channels)
         return {
             name: (sensor.low_corner_hz, min(flat_hz, sensor.high_corner_hz or flat_hz))
-            for name, sensor, flat_hz in zip(
-                self._channels, sensors, self._framer.flat_to_hz().tolist(), strict=True
-            )
+            for name, sensor, flat_hz in zip(self._channels, sensors, self._flat_to_hz.tolist(), strict=True)
         }
 
     def _measure(self, checked: Checked, halted: bool, last: bool = False) -> Measurement:
