@@ -7,6 +7,7 @@ from permway_sim.journey import simulate
 from permway_sim.sensors import Sensors
 from permway_sim.timetable import Move, Timetable, steady
 from permway_sim.track import make_track
+from permway_sim.vehicle import Hunting, Vehicle
 
 from tests.support.journeys import blocks
 from tests.support.running import run
@@ -78,3 +79,10 @@ def test_a_defect_is_reported_when_the_train_stops_just_past_it(past_m):
     timetable = Timetable(100, [Move(300 + past_m, 50, 4)], wait_s=None)
     log = simulate(make_track(500, 35, defects=[Dip(300, 14)]), timetable, SENSORS)
     assert distance_at_first_peak_alert_m(log) == pytest.approx(300 + past_m, abs=0.1)
+
+
+def test_a_hunting_wheelset_is_not_an_alignment_defect():
+    vehicle = Vehicle(hunting=Hunting(10, 40, amplitude_mps2=14, frequency_hz=5))
+    outcome = run(simulate(make_track(2000, 36), steady(0, 2000, 140), SENSORS, vehicle))
+    assert max(segment.alignment_peak_mm or 0 for segment in outcome.segments) > 6
+    assert not outcome.findings("alignment_estimate")

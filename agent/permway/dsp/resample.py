@@ -25,9 +25,9 @@ def _windowed_sinc(offsets: Floats, half_width: float, beta: float) -> Floats:
 
 
 @cache
-def _interpolation_table(half_taps: int) -> Floats:
+def _interpolation_table(half_taps: int, beta: float) -> Floats:
     offsets = np.arange(1 - half_taps, half_taps + 1) - np.arange(_PHASES)[:, None] / _PHASES
-    return _windowed_sinc(offsets, half_taps, 7.0).astype(np.float32)
+    return _windowed_sinc(offsets, half_taps, beta).astype(np.float32)
 
 
 class Resampler:
@@ -38,7 +38,8 @@ class Resampler:
         self.flat_to_hz = min(_FLAT_TO_HZ, 0.4 * rate_hz)
         per_output = rate_hz / WORKING_RATE_HZ
         self._half = math.floor(_HALF_OUTPUTS * per_output + 0.5) if per_output > 1.05 else 0
-        self._half_taps = 6 if self._half else 12
+        # After the low-pass there is room for a wider transition, and so for a deeper stop band.
+        self._half_taps, self._beta = (6, 9.5) if self._half else (12, 7.0)
         self.margin = self._half + (self._half_taps + 2) * self.factor
         # As one matrix product, decimation is several times faster than any filter routine.
         self._outputs = max(_ROW_OUTPUTS, math.ceil(2 * self._half / self.factor))
@@ -77,5 +78,5 @@ class Resampler:
             return decimated.take(index, axis=1)
         neighbours = sliding_window_view(decimated, 2 * self._half_taps, axis=1)
         index = np.clip(index + 1 - self._half_taps, 0, neighbours.shape[1] - 1)
-        weights = _interpolation_table(self._half_taps)[phase]
+        weights = _interpolation_table(self._half_taps, self._beta)[phase]
         return np.stack([np.einsum("nt,nt->n", row[index], weights) for row in neighbours])

@@ -17,6 +17,7 @@ _REACH = 100
 _D2_REACH = 200
 _DOUBTFUL_SIGMAS = 4.0
 _GAIN_SIGMAS = 2.0
+_ISOLATED_CREST = 2.2
 _CYCLIC_LOBES = 7  # four dips, and the humps between them
 _CYCLIC_LOBE_CELLS = (8, 40)
 _CYCLIC_REACH = 640
@@ -47,6 +48,19 @@ def _peak(
     return Peak(
         kind, float(view.padded["time_s"][cell]), distance_m, value, allowance, cells * CELL_M, rail, source
     )
+
+
+def _cell_of(view: View, peak: Peak) -> int:
+    return round(peak.distance_m / CELL_M) - view.first + view.ready.start
+
+
+def _is_hunting(view: View, peak: Peak) -> bool:
+    """A wheelset that snakes draws a steady wave, whose peak hardly stands out."""
+    if peak.kind != "alignment_estimate":
+        return False
+    cell = _cell_of(view, peak)
+    around_mm = view.padded["alignment_mm"][cell - _REACH : cell + _REACH + 1]
+    return bool(peak.value**2 < _ISOLATED_CREST**2 * np.nanmean(around_mm**2))
 
 
 def _worst_points(view: View, kind: str, traces: list[_Trace], smallest: float, reach: int) -> list[Peak]:
@@ -147,7 +161,7 @@ class PeakFinder:
                 peaks += _worst_points(
                     view, kind, [_Trace(view.padded[column], allowance)], lowest(limit), _REACH
                 )
-        return [peak for peak in peaks if not self._spoilt_later(view, peak)]
+        return [peak for peak in peaks if not self._spoilt_later(view, peak) and not _is_hunting(view, peak)]
 
     @staticmethod
     def _spoilt_later(view: View, peak: Peak) -> bool:
@@ -155,7 +169,7 @@ class PeakFinder:
         rows = {"left": [0], "right": [1], "both": [0, 1], None: [3] if "alignment" in peak.kind else [0, 1]}[
             peak.rail
         ]
-        cell = round(peak.distance_m / CELL_M) - view.first + view.ready.start
+        cell = _cell_of(view, peak)
         spoilt = view.padded["suspect"][rows, cell : cell + _REACH + 1].any(axis=1)
         return peak.source == "axle" and bool(spoilt.all() if peak.rail else spoilt.any())
 
