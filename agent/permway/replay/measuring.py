@@ -64,7 +64,7 @@ def measure(task: Task) -> Measured:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
         end_s = log.start_s
-        with closing(_read_ahead(log.blocks())) as blocks:
+        with closing(one_ahead(log.blocks())) as blocks:
             for block in blocks:
                 yield Step(measurer.feed(block), log.fraction_read)
                 end_s = block.until_s + (block.utc_offset_s or 0.0)
@@ -112,10 +112,10 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
             scratch.dump(item, file)
 
 
-def _read_ahead(blocks: Iterator[_Item]) -> Generator[_Item, None, None]:
-    """Decoding releases the interpreter, so the next block is read while this one is measured."""
-    with ThreadPoolExecutor(1, "reader") as reader:
-        coming = reader.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = reader.submit(next, blocks, None)
-            yield block
+def one_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
+    """Make the next item in a thread while this one is used. Arrow and NumPy release the interpreter."""
+    with ThreadPoolExecutor(1, "ahead") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -18,6 +18,7 @@ from permway.report.figures import figure_json
 Tone = Literal["plain", "good", "alert", "intervention", "immediate"]
 
 _HERE = Path(__file__).parent
+_ROWS_IN_VIEW = 15
 # The page may fetch nothing, whatever a figure asks for.
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
@@ -110,6 +111,8 @@ class Page:
         self._parts.append(
             f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
         )
+        if len(listed) > _ROWS_IN_VIEW:
+            self._parts.append(f'<p class="count">{len(listed):,} rows: scroll within the table.</p>')
 
     def figure(self, figure: Any, caption: str = "", name: str = "") -> None:
         """A plotly Figure, or its plain `{"data": [...], "layout": {...}}` form. `name` is for `Zoom`."""
