@@ -64,6 +64,10 @@ def page_ms(centre, path):
     return 1000 * (time.perf_counter() - start_s)
 
 
+def spread(times_ms):
+    return f"median {np.median(times_ms):.0f} ms, worst {max(times_ms):.0f} ms"
+
+
 def cpu_s(centres):
     stats = [
         Path(f"/proc/{centre.process.pid}/stat").read_text().rpartition(")")[2].split() for centre in centres
@@ -83,42 +87,43 @@ def load(stack, folder, broker, url, options):
             size = connection.scalar(select(func.pg_database_size("postgres")))
         else:
             size = (folder / "centre-0" / "centre.db").stat().st_size
-    print(
-        f"{stored:,} results stored over {50 * tracks:,} km: {size / 1e6:,.0f} MB, {size / stored:.0f} bytes each"
-    )
+    print(f"{stored:,} results stored over {50 * tracks:,} km, {size / stored:.0f} bytes each")
     flags = [*(["--database", url] if url else []), *(["--share"] if options.collectors > 1 else [])]
     centres = [
         stack.enter_context(CentreProcess(broker.url, folder / f"centre-{n}", *flags))
         for n in range(options.collectors)
     ]
 
-    def is_done():
-        with database.read() as connection:
-            return counts(connection)["segment_results"] == stored + results and not waiting_segments(
-                connection
-            )
+    def is_committed(connection):
+        return counts(connection)["segment_results"] == stored + results
 
-    fleet = stack.enter_context(Subscriber(broker.port, "unused"))
+    fleet = stack.enter_context(
+        Subscriber(broker.port, "unused", prepare=lambda client: client.max_inflight_messages_set(0))
+    )
+    vehicles = tracks * fleet_load.VEHICLES_PER_TRACK
+    print(f"{results:,} more from {vehicles} vehicles through Mosquitto, {options.per_message} a message:")
     start_s, start_cpu_s, listing_ms = time.perf_counter(), cpu_s(centres), []
     for topic, payload in messages:
         fleet.client.publish(topic, payload, qos=1)
-    while not is_done():
-        listing_ms.append(page_ms(centres[0], "/api/alerts?list=control"))
-        time.sleep(0.25)
-    took_s, used_s = time.perf_counter() - start_s, cpu_s(centres) - start_cpu_s
-    vehicles = tracks * fleet_load.VEHICLES_PER_TRACK
-    print(
-        f"{results:,} results from {vehicles} vehicles, {options.per_message} a message, committed and folded:"
-    )
-    print(f"  {results / took_s:,.0f} a second, and {results / used_s:,.0f} per second of the centre's CPU")
-    print(
-        f"  the controller's list meanwhile: median {np.median(listing_ms):.0f} ms, worst {max(listing_ms):.0f} ms"
-    )
+    for stage, is_done in (
+        ("committed", is_committed),
+        ("and in the states", lambda c: not waiting_segments(c)),
+    ):
+        while True:
+            with database.read() as connection:
+                if is_done(connection):
+                    break
+            listing_ms.append(page_ms(centres[0], "/api/alerts?list=control"))
+            time.sleep(0.25)
+        rate, cpu_rate = results / (time.perf_counter() - start_s), results / (cpu_s(centres) - start_cpu_s)
+        print(f"  {stage}: {rate:,.0f} a second, {cpu_rate:,.0f} per second of the centre's CPU")
+    print(f"  the controller's list meanwhile: {spread(listing_ms)}")
     time.sleep(3)
-    print("Pages, median and worst of 7, in ms:")
+    print("Pages:")
     for path in PAGES:
+        start_cpu_s = cpu_s(centres[:1])
         times_ms = [page_ms(centres[0], path) for _ in range(7)]
-        print(f"  {np.median(times_ms):5.0f} {max(times_ms):5.0f}  {path}")
+        print(f"  {path}: {spread(times_ms)}; CPU {1000 * (cpu_s(centres[:1]) - start_cpu_s) / 7:.0f} ms")
 
 
 def page(stack, folder, broker, url, _options):
@@ -136,9 +141,7 @@ def page(stack, folder, broker, url, _options):
         train.publish(*wire(vehicle.alert(24.0, 500.0 * number, day=199)))
         tab.wait_for_function("rows => document.querySelectorAll('.row').length === rows", arg=number)
         times_ms.append(1000 * (time.perf_counter() - start_s))
-    print(
-        f"Publication to row, {len(times_ms)} alerts: median {np.median(times_ms):.0f} ms, worst {max(times_ms):.0f} ms"
-    )
+    print(f"Publication to row, {len(times_ms)} alerts: {spread(times_ms)}")
 
 
 def gains(stack, folder, _broker, _url, _options):
@@ -160,11 +163,9 @@ def gains(stack, folder, _broker, _url, _options):
         found = all(any(abs(one["chainage_m"] - dip.chainage_m) < 10 for one in peaks) for dip in DIPS)
         fleet_mm = rms_error_mm(track, {state["start_m"]: state["sd_mm"] for state in states})
         single_mm = np.mean([rms_error_mm(track, one) for one in own_mm])
-        spread = f"drawn, mean {fleet_gains.mean():.3f}" if drawn else "0.95 to 1.05"
-        missed = "" if found else ", one missed"
-        print(
-            f"{spread} | {seed} | {len(peaks)}{missed} | {single_mm:.4f} | {fleet_mm:.4f} | {fleet_mm / single_mm:.2f}"
-        )
+        label = f"drawn, mean {fleet_gains.mean():.3f}" if drawn else "0.95 to 1.05"
+        errors = f"{single_mm:.4f} | {fleet_mm:.4f} | {fleet_mm / single_mm:.2f}"
+        print(f"{label} | {seed} | {len(peaks)}{'' if found else ', one missed'} | {errors}")
 
 
 def kills(_stack, folder, broker, url, options):

@@ -12,9 +12,9 @@ from tests.support.centre import CentreProcess, Vehicle, on_day, segment, wire
 from tests.support.mosquitto import Subscriber
 
 MARKUP = '<img src=x onerror="window.ran=1"><a href="/x">link</a>'
-COUNT_TONES = """{
+NOTICE_SOUND = """{
   const start = OscillatorNode.prototype.start;
-  OscillatorNode.prototype.start = function (when) { window.tones = (window.tones ?? 0) + 1; start.call(this, when) }
+  OscillatorNode.prototype.start = function (when) { window.sounded = true; start.call(this, when) }
 }"""
 expect.set_options(timeout=60_000)
 
@@ -48,7 +48,7 @@ def fill_in(page, opener, fields, button):
 
 def test_a_defect_appears_sounds_is_acknowledged_and_stays_so_after_a_restart(page, mosquitto, tmp_path):
     with CentreProcess(mosquitto.url, tmp_path / "centre") as centre, Subscriber(mosquitto.port) as train:
-        page.add_init_script(COUNT_TONES)
+        page.add_init_script(NOTICE_SOUND)
         page.goto(centre.url)
         page.get_by_text("No immediate or intervention defect is open.").click()
         expect(page.locator("#broker")).to_be_hidden()
@@ -56,7 +56,7 @@ def test_a_defect_appears_sounds_is_acknowledged_and_stays_so_after_a_restart(pa
         row = page.locator(".row")
         expect(row).to_contain_text(re.compile(r"immediate.*min ago.*up · km 4\.420.*24\.2 mm.*limit 23 mm"))
         expect(page.locator("#sounding")).to_be_visible()
-        page.wait_for_function("() => window.tones > 0")
+        page.wait_for_function("() => window.sounded")
         row.get_by_role("button", name="Acknowledge").click()
         expect(row).to_contain_text("Acknowledged")
         expect(page.locator("#sounding")).to_be_hidden()

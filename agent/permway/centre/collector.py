@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 SILENT_S = 15.0
 _TICK_S = 1.0
 _IDLE_S = 0.1
+# Mosquitto lets an MQTT 3.1.1 client have this many unacknowledged.
+_BACKLOG_MESSAGES = 20
 _FORGET_S = 3600.0
 
 
@@ -75,15 +77,16 @@ class Collector:
         select.select(sockets, [], [], 0 if self._has_work else _IDLE_S)
         for link in self._links:
             link.read()
-            self._has_backlog = len(link.inbox) > 100
+            self._has_backlog = len(link.inbox) >= _BACKLOG_MESSAGES
             if link.inbox:
                 self._intake.take([Delivery(m.topic, m.payload, m.retain) for m in link.inbox], time.time())
                 link.acknowledge()
                 self._has_work = True
         problem = next((link.problem for link in self._links if link.problem), None)
-        if problem != self._told or time.monotonic() >= self._tick_at_s:
+        if is_tick := problem != self._told or time.monotonic() >= self._tick_at_s:
             self._tick(problem, time.time())
-        if self._has_work:
+        # A broker's queue is short and forgets, so emptying it comes first. Passes are safe while they wait.
+        if self._has_work and (is_tick or not self._has_backlog):
             self._has_work = catch_up(self._database, self._limits, time.time())
 
     def _tick(self, problem: str | None, now_s: float) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, selec
 from permway.centre.alerts import Json, iso
 from permway.centre.folding import WEEKLY_VALUE, maintained_s, unpack_state, week_of, week_start_s
 from permway.centre.gains import RECORDING_CAR
-from permway.centre.schema import gains, maintenance, passes, segments
+from permway.centre.schema import LONGEST_SEGMENT_M, gains, maintenance, passes, segments
 from permway.forecast.segment import segment_outlook
 from permway.records import UNMAPPED_TRACK
 
@@ -20,7 +20,6 @@ _FEWEST_WEEKS = 4
 _HISTORY_PASSES = 1500
 # A forecast borrows from the neighbours only while the segment's own history is short.
 _SHORT_HISTORY, _NEIGHBOURS_M = 30, 1500.0
-_LONGEST_SEGMENT_M = 1000.0
 
 
 def state_entry(segment: Row[Any]) -> Json:
@@ -111,7 +110,7 @@ def trusted_passes() -> Select[Any]:
 
 def segment_history(connection: Connection, track: str, chainage_m: float) -> Json | None:
     holds = (
-        segments.c.start_m.between(chainage_m - _LONGEST_SEGMENT_M, chainage_m),
+        segments.c.start_m.between(chainage_m - LONGEST_SEGMENT_M, chainage_m),
         segments.c.end_m > chainage_m,
     )
     query = (

@@ -1,15 +1,30 @@
 """Opens and migrates the database, and hides the few differences between SQLite and PostgreSQL."""
 
+import json
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select, tuple_
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Table,
+    any_,
+    create_engine,
+    event,
+    func,
+    literal,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -91,15 +106,21 @@ class Database:
         Such rows are never deleted and are committed here, which is what makes them safe to remember.
         """
         known = self._ids.setdefault(table.name, {})
-        key_columns = [table.c[name] for name in columns]
-        for part in chunks(sorted({key for key in keys if key not in known}), 2000):
+
+        def learn(missing: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+            # All of a track or a vehicle at once, since its other rows will soon be wanted too.
+            same = table.c[columns[0]].in_({key[0] for key in missing})
+            with self.read() as connection:
+                rows = connection.execute(
+                    select(table.c.id, *(table.c[name] for name in columns)).where(same)
+                )
+                known.update((tuple(key), row_id) for row_id, *key in rows.all())
+            return [key for key in missing if key not in known]
+
+        if (missing := sorted({key for key in keys if key not in known})) and (missing := learn(missing)):
             with self.write() as connection:
-                insert_new(connection, table, [dict(zip(columns, key, strict=True)) for key in part])
-                # SQLite uses the index only for the single columns.
-                near = [column.in_({key[i] for key in part}) for i, column in enumerate(key_columns[:2])]
-                found = select(table.c.id, *key_columns).where(*near, tuple_(*key_columns).in_(part))
-                rows = connection.execute(found).all()
-            known.update((tuple(row[1:]), row[0]) for row in rows)
+                insert_new(connection, table, [dict(zip(columns, key, strict=True)) for key in missing])
+            learn(missing)
         return known
 
     def close(self) -> None:
@@ -120,6 +141,13 @@ def chunks(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def among(connection: Connection, column: ColumnElement[int], ids: Collection[int]) -> ColumnElement[bool]:
+    """`column.in_(ids)` with a single parameter, which is far quicker for a thousand ids."""
+    if connection.dialect.name == "sqlite":
+        return column.in_(select(func.json_each(json.dumps(list(ids))).table_valued("value")))
+    return column == any_(literal(list(ids), postgresql.ARRAY(BigInteger)))
+
+
 def insert(connection: Connection, table: Table) -> Any:
     """An INSERT that can be told what to do on a conflict."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
@@ -130,14 +158,24 @@ def insert_new(connection: Connection, table: Table, rows: Sequence[Values]) -> 
         connection.execute(insert(connection, table).on_conflict_do_nothing(), rows)
 
 
-def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
+def execute_plainly(connection: Connection, statement: Any, rows: Sequence[Values]) -> None:
+    """For many rows of numbers, text and bytes, where SQLAlchemy's work on each value would double the cost."""
+    if not rows:
+        return
+    compiled = statement.compile(
+        connection, column_keys=[name for name in rows[0] if name in statement.table.c]
+    )
+    names = compiled.positiontup
+    connection.exec_driver_sql(str(compiled), list(map(itemgetter(*names), rows) if names else rows))
+
+
+def upsert(connection: Connection, table: Table, rows: Sequence[Values], *, plain: bool = False) -> None:
     """Add rows, or set the given columns where the primary key exists."""
     if rows:
         statement = insert(connection, table)
         changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows
-        )
+        statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+        (execute_plainly if plain else Connection.execute)(connection, statement, rows)
 
 
 def count(connection: Connection, name: str, amount: int = 1) -> None:

@@ -12,7 +12,7 @@ import msgpack
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, or_, select, update
 
-from permway.centre.database import lock_defects, upsert
+from permway.centre.database import among, execute_plainly, lock_defects, upsert
 from permway.centre.gains import calibrated, load_calibrations
 from permway.centre.schema import checkpoints, defects, maintenance, passes, segments, unfolded
 from permway.condition.kalman import FilterState, Pass, fold, limit_time_s
@@ -24,10 +24,12 @@ WEEKLY_VALUE = np.dtype("<f2")
 _FIRST_MONDAY_S = 4 * SECONDS_PER_DAY
 _UNMEASURED_WEEK = struct.pack("<e", math.nan)
 # A round holds SQLite's only write lock, so these keep it to about a tenth of a second.
-_SEGMENTS_PER_ROUND = 600
+_SEGMENTS_PER_ROUND = 1000
 _REFOLD_ROUND_S = 0.05
 # Passes this far from a defect can still bear on it.
 _DEFECT_REACH_M = 100.0
+# A pass is read as the fields of `Pass`, and then whether it is trusted.
+_TRUSTED = len(Pass._fields)
 _UPDATE_SEGMENT = update(segments).where(segments.c.id == bindparam("key"))
 
 
@@ -66,8 +68,8 @@ def fold_new_passes(connection: Connection) -> int:
         return 0
     ids = [row.id for row in rows]
     earliest_s: dict[int, float] = {}
-    taken = delete(unfolded).where(unfolded.c.segment_id.in_(ids)).returning(*unfolded.c)
-    for segment_id, time_s in connection.execute(taken):
+    taken = delete(unfolded).where(among(connection, unfolded.c.segment_id, ids)).returning(*unfolded.c)
+    for segment_id, time_s in connection.execute(taken).all():
         earliest_s[segment_id] = min(time_s, earliest_s.get(segment_id, math.inf))
     in_order, late = [], []
     for row in rows:
@@ -121,7 +123,7 @@ def _fold(
     query = (
         select(*(passes.c[name] for name in names))
         .join(segments, segments.c.id == passes.c.segment_id)
-        .where(segments.c.id.in_([segment.id for segment, _ in starts]), is_new)
+        .where(among(connection, segments.c.id, [segment.id for segment, _ in starts]), is_new)
         .order_by(segments.c.id, passes.c.time_s)
     )
     found = {key: list(group) for key, group in groupby(connection.execute(query).all(), lambda row: row[-1])}
@@ -133,15 +135,15 @@ def _fold(
     changes, new_checkpoints = [], []
     for segment, progress in starts:
         new, maintenance_s = found.get(segment.id, []), maintained_s(segment, works[segment.track])
-        trusted = [calibrated(Pass(*row[: len(Pass._fields)]), calibrations) for row in new if row.trusted]
+        trusted = [calibrated(Pass(*row[:_TRUSTED]), calibrations) for row in new if row[_TRUSTED]]
         for week, of_week in groupby(trusted, lambda measured: week_of(measured.time_s)):
             if progress.measured_s is not None and week > week_of(progress.measured_s):
                 saved = {"measured_s": progress.measured_s, "state": msgpack.packb(progress.state)}
                 new_checkpoints.append({"segment_id": segment.id, "week": week, **saved})
             progress = _through_week(progress, list(of_week), maintenance_s)
         changes.append(_columns(segment, progress, new))
-    connection.execute(_UPDATE_SEGMENT, changes)
-    upsert(connection, checkpoints, new_checkpoints)
+    execute_plainly(connection, _UPDATE_SEGMENT, changes)
+    upsert(connection, checkpoints, new_checkpoints, plain=True)
 
 
 def maintained_s(segment: Row[Any], works: Iterable[Row[Any]]) -> list[float]:
@@ -194,7 +196,7 @@ def _mark_defects_near(connection: Connection, segment_ids: list[int]) -> None:
     touched = (
         select(defects.c.id)
         .join(segments, (segments.c.track == defects.c.track) & near)
-        .where(segments.c.id.in_(segment_ids), defects.c.owner.is_(None))
+        .where(among(connection, segments.c.id, segment_ids), defects.c.owner.is_(None))
     )
     if ids := set(connection.scalars(touched)):
         lock_defects(connection)

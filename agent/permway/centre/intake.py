@@ -12,7 +12,16 @@ from sqlalchemy import Connection, delete, func, select
 from sqlalchemy.exc import InterfaceError, OperationalError
 
 from permway.centre import ledger, results, schema
-from permway.centre.database import Database, cause, count, insert_new, lock_defects, upsert
+from permway.centre.database import (
+    Database,
+    cause,
+    count,
+    execute_plainly,
+    insert,
+    insert_new,
+    lock_defects,
+    upsert,
+)
 from permway.centre.merging import EARLIEST_DATE_S, file_report
 from permway.centre.review import review
 from permway.config.limits import Limits
@@ -40,6 +49,13 @@ class Delivery(NamedTuple):
     retained: bool = False
 
 
+class _Results(Batch):
+    """A batch without the checking of what the centre does not keep, which is half of its cost."""
+
+    states: Any = None
+    comfort: Any = None
+
+
 class Refusal(NamedTuple):
     delivery: Delivery
     reason: str
@@ -61,7 +77,7 @@ def _parse(delivery: Delivery) -> _Item | Refusal:
         most = MAX_ALERT_BYTES if kind in (Alert, VehicleStatus) else messages.MAX_PAYLOAD_BYTES
         if len(delivery.payload) > most:
             return Refusal(delivery, "oversized", f"{len(delivery.payload)} bytes, over the limit of {most}")
-        message = kind.decode(delivery.payload)
+        message = (_Results if kind is Batch else kind).decode(delivery.payload)
         if getattr(message, "vehicle", vehicle) != _vehicle_id.validate_python(vehicle):
             # The broker checks who may write to a topic. Nobody checks the payload.
             message = message.model_copy(update={"vehicle": vehicle})
@@ -177,7 +193,7 @@ def _store_results(
             pass_rows += [row | _TRIAL for row in item.passes] if trial else item.passes
             ride_rows += [results.ride_row(item.vehicle, section) for section in message.ride]
     results.store_passes(connection, pass_rows, segment_ids)
-    insert_new(connection, schema.rides, ride_rows)
+    execute_plainly(connection, insert(connection, schema.rides).on_conflict_do_nothing(), ride_rows)
     return refusals
 
 

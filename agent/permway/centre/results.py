@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from permway.centre.database import Database, insert_new
+from permway.centre.database import Database, execute_plainly, insert
 from permway.centre.schema import passes, rides, segments, unfolded
 from permway.condition.matching import is_trusted
 from permway.records import UNMAPPED_TRACK, RideSection, SegmentResult
@@ -25,11 +25,13 @@ _RIDE_FIELDS = [name for name in rides.c.keys() if name in RideSection.__datacla
 _pass_values, _ride_values = attrgetter(*_PASS_FIELDS), attrgetter(*_RIDE_FIELDS)
 
 
-def _finite(names: Sequence[str], values: Iterable[Any]) -> Row:
-    return {
-        name: None if type(value) is float and not math.isfinite(value) else value
-        for name, value in zip(names, values, strict=True)
-    }
+def _finite(names: Sequence[str], values: Sequence[Any]) -> Row:
+    row = dict(zip(names, values, strict=True))
+    if not math.isfinite(sum([value for value in values if type(value) is float])):
+        row |= {
+            name: None for name, value in row.items() if type(value) is float and not math.isfinite(value)
+        }
+    return row
 
 
 def pass_row(vehicle: str, result: SegmentResult) -> Row:
@@ -67,8 +69,7 @@ def store_passes(connection: Connection, rows: list[Row], ids: Mapping[tuple[Any
     for row in rows:
         row["segment_id"] = ids[row["segment"]]
     rows.sort(key=lambda row: (row["segment_id"], row["time_s"]))
-    insert_new(connection, passes, rows)
+    execute_plainly(connection, insert(connection, passes).on_conflict_do_nothing(), rows)
     earliest_s = {row["segment_id"]: row["time_s"] for row in reversed(rows)}
-    insert_new(
-        connection, unfolded, [{"segment_id": key, "time_s": time_s} for key, time_s in earliest_s.items()]
-    )
+    waiting = [{"segment_id": key, "time_s": time_s} for key, time_s in earliest_s.items()]
+    execute_plainly(connection, unfolded.insert(), waiting)

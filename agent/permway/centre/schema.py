@@ -18,6 +18,8 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
+# What lets the segment that holds a place be found through the index on `start_m`.
+LONGEST_SEGMENT_M = 1000.0
 
 
 def _serial() -> Column[int]:

@@ -1,6 +1,8 @@
 """Runs one centre: the collector, the webhook, the learning of gains and the web server, each in a thread."""
 
 import fcntl
+import gc
+import importlib
 import logging
 import secrets
 import signal
@@ -129,6 +131,8 @@ def running_centre(config: CentreConfig) -> Iterator[str]:
         name = stack.enter_context(_own_name(config.data_dir))
         database = stack.enter_context(closing(Database(database_url(config.data_dir, config.database))))
         _check_exposure(config, database)
+        # Left to the first segment, this import would hold up alerts for a second.
+        importlib.import_module("filterpy.kalman")
         collector, stop = Collector(database, config, name), threading.Event()
         notifier = config.webhook and Notifier(database, config.webhook)
 
@@ -155,5 +159,8 @@ def run_centre(config: CentreConfig) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     with running_centre(config) as address:
+        # Batches make many short-lived objects, and each sweep would otherwise walk all the imported code.
+        gc.freeze()
+        gc.set_threshold(50_000)
         print(f"The control centre is at {address}", flush=True)
         stop.wait()

@@ -16,8 +16,6 @@ from permway.centre.web.context import SignedInOperator, TheCentre, reply
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.forecast.inputs import read_passes
-from permway.recording_car.indices import segment_table
-from permway.recording_car.runs import RunOptions, read_run
 
 router = APIRouter(prefix="/api/import")
 
@@ -95,6 +93,10 @@ def import_run(
     date: Time | None = None,
 ) -> Response:
     """A recording car's level profile along one track."""
+    # Their filters take a second to load, which every start of the centre need not pay.
+    from permway.recording_car.indices import segment_table
+    from permway.recording_car.runs import RunOptions, read_run
+
     run = read_run(path, RunOptions(track=track, date=date, reading=options))
     if run.date is None:
         raise InputError(f"{path}: neither the file nor its name has a date, so give one")
