@@ -29,7 +29,7 @@ from permway.forecast.planning import forecast_table, with_extents
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 from permway_sim.histories import LAWS, START_S, LineSpec, paper_datasets, simulate_line
 
-SEEDS = range(1000, 1020)
+SEEDS = range(2000, 2020)
 LINEAR = LineSpec(outlier_share=0, tamped_share=0, curved_share=0)
 LINES = {
     **{f"a quarter {law}": LineSpec(law=law) for law in LAWS},

@@ -15,10 +15,9 @@ from permway.forecast.histories import Histories, from_frame
 from permway.forecast.inputs import read_passes, read_tamping
 from permway.forecast.models import ModelSettings
 from permway.forecast.outlook import HORIZON_YEARS, Fitted
+from permway.position.locator import ASSUMED_LINE_SPEED_KMH
 from permway.recording_car.rows import look_alike_tracks
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
-
-ASSUMED_LINE_SPEED_KMH = 160.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -36,6 +36,7 @@ class Law:
     size: float = 1.0
     level_wander: float = 0.0
     rate_wander: float = 0.0
+    sudden: bool = False
 
 
 def straight(clock: Clock) -> Floats:
@@ -76,8 +77,8 @@ LAWS = (
         for steepness, size in ((0.01, 1.0), (0.01, 3.0), (1.0, 2.0), (2.0, 3.0), (4.0, 4.0))
         for resets, share in ((True, 2.5), (False, 1.0))
     ),
-    *(Law(_knee(ago, 1), 1, size=2.0) for ago in (0.18, 0.27, 0.38, 0.52, 0.7)),
-    *(Law(_knee(ago, 2), 1, size=3.0) for ago in (0.35, 0.5, 0.7)),
+    *(Law(_knee(ago, 1), 1, size=2.0, sudden=True) for ago in (0.18, 0.27, 0.38, 0.52, 0.7)),
+    *(Law(_knee(ago, 2), 1, size=3.0, sudden=True) for ago in (0.35, 0.5, 0.7)),
     *(Law(_settling(years), 2, rate=0.5, size=0.7) for years in (0.03, 0.3)),
     *(Law(straight, 2, level_wander=wander) for wander in (0.25, 0.6, 1.5)),
     *(Law(straight, 1, rate=rate, rate_wander=wander) for rate, wander in ((1.0, 0.7), (2.0, 3.0))),

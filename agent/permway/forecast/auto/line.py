@@ -28,6 +28,12 @@ class Prior:
     mean: Floats
     covariance: Floats
 
+    @property
+    def onset_variance(self) -> float:
+        """The mean square of the rate that a segment suddenly gains in the course of a history."""
+        squares = self.shares * (self.mean[:, 1] ** 2 + self.covariance[:, 1, 1])
+        return float(squares[[law.sudden for law in LAWS]].sum())
+
 
 @dataclass(frozen=True)
 class Posterior:

@@ -22,6 +22,7 @@ TEACHING_SEGMENTS = 2000
 LEAST_RATE_MM_PER_YEAR = 0.05
 SHORTEST_SPAN_YEARS = 1.0
 SHORT_HISTORY_PASSES, SHORT_HISTORY_YEARS = 4, 0.25
+UNSEEN_SHARE = 0.05
 NEGLIGIBLE_WEIGHT = 1e-3
 # The bounds take the steps, the outliers and the line's priors as known, which they are not quite.
 BOUNDS_ALLOWANCE = 1.08
@@ -39,6 +40,7 @@ class Auto:
     fitted: Posterior
     weights: Floats
     line_rate: float
+    onset_variance: float
     last_maintenance_s: Floats
     notes: list[str]
 
@@ -73,6 +75,8 @@ class Auto:
         terms = np.stack([lead, curve, lead * (age < elapsed)], axis=1) - carried[:, :3]
         mean = carried[:, 3] + (self.fitted.mean[which, law, None] @ terms)[:, 0]
         variance = (terms * (self.fitted.covariance[which, law] @ terms)).sum(axis=1)
+        # What set in on other segments may do so here, or have done so too lately to show.
+        variance += self.onset_variance / span * (lead + UNSEEN_SHARE * span) ** 3 / 3
         p_ll, p_ls, p_ss = known.state_variance[which, law].T[..., None]
         level_wander = (LAWS[law].level_wander * self.line_rate) ** 2
         rate_wander = (LAWS[law].rate_wander * self.line_rate) ** 2
@@ -118,7 +122,15 @@ def fit_auto(histories: Histories) -> Auto:
     passes_since_fall[(stepped > 0.5) & (apart_mm < 0)] = 1
     after_fall = histories.time_s[histories.last - np.maximum(passes_since_fall - 1, 0)]
     maintained_s = np.where(passes_since_fall > 0, after_fall, np.nan)
-    return Auto(evidence, fitted, weights, line_rate, maintained_s, _notes(histories, apart_mm, stepped))
+    return Auto(
+        evidence,
+        fitted,
+        weights,
+        line_rate,
+        prior.onset_variance,
+        maintained_s,
+        _notes(histories, apart_mm, stepped),
+    )
 
 
 def _learn_hazards(blocks: Iterable[Block], line_rate: float) -> Hazards:
