@@ -13,5 +13,5 @@ def test_the_demo_shows_its_dips_to_a_subscriber_and_leaves_a_report(permway, tm
     assert [one["severity"] for one in peaks] == ["alert", "intervention", "immediate"]
     assert not [one for one in alerts if one["kind"].startswith(("sensor_", "wheel_"))]
     assert done.stdout.count("demo-1  ") == len(alerts)
-    assert "level_d1_peak" in (tmp_path / "demo-output/report.html").read_text()
+    assert "Level defect" in (tmp_path / "demo-output/report.html").read_text()
     assert [path.name for path in tmp_path.iterdir()] == ["demo-output"]

@@ -86,11 +86,23 @@ def test_a_geometry_alert_is_followed_by_100_m_on_either_side(keeper, way):
     dispatch.take(Results(profiles=[stretch(500 - 400 * way, 500 - 50 * way, 2)]), 0)
     dispatch.take(Results(alerts=[alert_event(500), alert_event(500, "ride_y_max")]), 1)
     dispatch.take(Results(profiles=[stretch(500 - 50 * way, 500 + 90 * way, 2)]), 2)
+    dispatch.tick()
     assert spans_m(send_all(keeper)) == []
     dispatch.take(Results(profiles=[stretch(500 + 90 * way, 500 + 130 * way, 2)]), 3)
+    dispatch.tick()
     (trace,) = send_all(keeper)
     assert (spans_m([trace]), trace.alert_id) == ([(400, 600)], alert_event(500).id)
     np.testing.assert_allclose(trace.columns["d1_right_mm"], np.linspace(2.4, 2.6, 801), rtol=1e-6)
+
+
+def test_traces_never_stand_in_front_of_alerts(keeper):
+    dispatch = dispatch_on(keeper)
+    alerts = [alert_event(200 + 100 * number, "level_d1_sd") for number in range(7)]
+    dispatch.take(Results(alerts=alerts, profiles=[stretch(0, 1000)]), 0)
+    assert [one.topic for one in send_all(keeper)] == ["alerts"] * 7
+    for expected in (3, 3, 1, 0):
+        dispatch.tick()
+        assert len(spans_m(send_all(keeper))) == expected
 
 
 def test_a_train_that_stops_sends_what_it_has_and_the_rest_later(keeper):
@@ -99,13 +111,14 @@ def test_a_train_that_stops_sends_what_it_has_and_the_rest_later(keeper):
     for now_s in (30, 60):
         dispatch.take(Results(), now_s)
     dispatch.take(Results(profiles=[stretch(530.25, 700)]), 90)
+    dispatch.tick()
     assert spans_m(send_all(keeper)) == [(400, 530), (400, 600)]
 
 
 def test_a_trace_that_a_power_cut_interrupted_is_sent_after_it(keeper):
     dispatch_on(keeper).take(Results(alerts=[alert_event(500)], profiles=[stretch(0, 550.25)]), 0)
     for _restart in range(2):
-        dispatch_on(keeper).take(Results(), 0)
+        dispatch_on(keeper).tick()
     assert spans_m(send_all(keeper)) == [(400, 550)]
 
 

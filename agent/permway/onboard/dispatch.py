@@ -20,6 +20,8 @@ BATCH_ROWS = 50
 WAITING_COMFORT_ROWS = 60
 # With no new profile for this long, on the blocks' clock, the train has halted.
 HALT_S = 20.0
+# A trace takes milliseconds to make, so a run of them must not stand in front of an alert.
+TRACES_PER_TICK = 3
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +63,14 @@ class Dispatch:
             self._last_row_s = None
         if self._held_since_s is None and (held.changes or held.profiles or self._has_rows()):
             self._held_since_s = time.monotonic()
-        if held.alerts or self._traces.due or halted or self._batch_is_ready():
+        if held.alerts or halted or self._batch_is_ready():
             self.flush(halted=halted)
 
     def tick(self) -> None:
         """Call about once a second."""
-        if self._batch_is_ready():
+        if self._traces.due:
+            self.flush(traces=TRACES_PER_TICK)
+        elif self._batch_is_ready():
             self.flush()
         elif self._held_since_s is None:
             self._keeper.retry()
@@ -74,14 +78,16 @@ class Dispatch:
             self._needs_trim = False
             self._keeper.trim()
 
-    def flush(self, *, halted: bool = False) -> None:
-        """Commit all that is held. If `halted`, traces that are still incomplete go out as they are."""
+    def flush(self, *, traces: int = 0, halted: bool = False) -> None:
+        """Commit all that is held, with that many complete traces, or at a halt with all as they are."""
         held = self._held
         if not (held.changes or held.profiles or held.alerts or self._has_rows() or self._traces.awaited):
             return
         # Recent profile alone is not worth a sync.
         durable = bool(held.changes or held.alerts or self._has_rows() or self._traces.awaited)
-        self._traces.awaited = self._keeper.commit(partial(self._write, halted=halted), durable=durable)
+        self._traces.awaited = self._keeper.commit(
+            partial(self._write, traces=traces, halted=halted), durable=durable
+        )
         self._held = Results(dated=held.dated, comfort=[] if self._has_rows() else held.comfort)
         self._held_since_s = None
         self._needs_trim = True
@@ -125,7 +131,7 @@ class Dispatch:
             self._held.profiles.append(stretch)
             self._last_row_m, self._last_row_s = float(chainage_m[-1]), now_s
 
-    def _write(self, store: Store, *, halted: bool) -> list[Awaited]:
+    def _write(self, store: Store, *, traces: int, halted: bool) -> list[Awaited]:
         held = self._held
         header: dict[str, Any] = {**self._header, "dated": held.dated}
         for event in held.alerts:
@@ -140,7 +146,7 @@ class Dispatch:
             held.profiles, lambda one: (one.track, self._pass_name(one))
         ):
             store.profile.add(name, list(stretches), dated=held.dated)
-        return self._traces.queue(store, header, halted=halted)
+        return self._traces.queue(store, header, limit=traces, halted=halted)
 
     def _resend(self, asked: Resend) -> dict[str, Any]:
         if asked.last_seq < asked.first_seq:

@@ -74,20 +74,22 @@ class AlertTraces:
             if now_s - one.since_s > (OTHER_TRACK_WAIT_S if elsewhere else LONGEST_WAIT_S):
                 self.awaited[index] = replace(one, complete=True)
 
-    def queue(self, store: Store, header: dict[str, Any], *, halted: bool) -> list[Awaited]:
-        """Queue those that are complete, and at a halt what there is of the others.
+    def queue(self, store: Store, header: dict[str, Any], *, limit: int, halted: bool) -> list[Awaited]:
+        """Queue up to `limit` that are complete, or at a halt what there is of all.
 
         Returns the new `awaited`, which the caller sets once the transaction holds.
         """
         remaining = []
         for one in self.awaited:
-            if one.pass_name and (one.complete or halted):
+            chosen = halted or (one.complete and limit > 0)
+            limit -= chosen
+            if chosen and one.pass_name:
                 ends_m = one.chainage_m - AROUND_ALERT_M, one.chainage_m + AROUND_ALERT_M
                 excerpt = store.profile.excerpt(one.track, *ends_m, one.pass_name)
                 if excerpt and excerpt.rows > one.sent_rows:
                     queue_excerpt(store, one.track, excerpt, header | {"alert_id": one.alert_id})
                     one = replace(one, sent_rows=excerpt.rows)
-            if not one.complete:
+            if not (chosen and one.complete):
                 remaining.append(one)
         if self.awaited:
             store.ledger.put(_FACT, _AWAITED.dump_json(remaining).decode())
