@@ -45,9 +45,6 @@ def one_line(seed, misses_m, shares):
     first = place(log, single, memory)
     misses_m["first pass, settled"].append(p95(first.miss_m))
     misses_m["first pass, at once (alerts)"].append(p95(quick_misses_m(log, single)))
-    shares["first pass, inside its 95 % interval"].append(
-        np.mean(np.abs(first.miss_m) < 1.96 * first.error_m)
-    )
     for name, track, timetable, options in (
         ("same direction", main, service(0, LENGTH_M, 90), {}),
         ("other direction", main, back, {}),
@@ -69,6 +66,14 @@ def one_line(seed, misses_m, shares):
             placed = place(log, double, known)
             shares[f"double track {name}, assigned"].append(placed.assigned.mean())
             shares[f"double track {name}, wrongly"].append(placed.wrong.mean())
+
+
+def inside_interval(seed):
+    """One run holds only a few independent GNSS errors, so this share needs many more runs."""
+    track = line(LENGTH_M, seed, tunnels=[TUNNEL_M])
+    log = drive(track, service(0, LENGTH_M, 120, [6500]), seed, channels=POSITION_CHANNELS, scale=1.02)
+    placed = place(log, route_of(track))
+    return np.mean(np.abs(placed.miss_m) < 1.96 * placed.error_m)
 
 
 def cost():
@@ -93,6 +98,8 @@ def main(first_seed=5000, count=30):
     misses_m, shares = defaultdict(list), defaultdict(list)
     for seed in range(first_seed, first_seed + count):
         one_line(seed, misses_m, shares)
+    many = range(first_seed, first_seed + 5 * count)
+    shares[f"first pass inside its 95 % interval, on {len(many)} lines"] = list(map(inside_interval, many))
     print(f"{count} lines of 8 km with a 2 km tunnel, 3 m of GNSS wander and a 2 % odometer error")
     print(f"{'95th percentile of the error, m':48} median   worst  seeds within the target")
     for name, values in misses_m.items():
