@@ -64,10 +64,14 @@ def measure(task: Task) -> Measured:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
         end_s = log.start_s
-        with closing(one_ahead(log.blocks())) as blocks:
-            for block in blocks:
-                yield Step(measurer.feed(block), log.fraction_read)
-                end_s = block.until_s + (block.utc_offset_s or 0.0)
+        # Framing shares no state with the rest, so it runs in the reader's thread.
+        framed = (
+            (measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in log.blocks()
+        )
+        with closing(_one_ahead(framed)) as ready:
+            for batches, until_s in ready:
+                yield Step(measurer.measure(batches), log.fraction_read)
+                end_s = until_s
         yield Step(measurer.finish(), 1.0)
         yield Ending(None, log.dated, (log.start_s, end_s), sorted(log.channels), list(log.notes))
     except InputError as error:
@@ -112,7 +116,7 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
             scratch.dump(item, file)
 
 
-def one_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
+def _one_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
     """Make the next item in a thread while this one is used. Arrow and NumPy release the interpreter."""
     with ThreadPoolExecutor(1, "ahead") as thread:
         coming = thread.submit(next, items, None)

@@ -16,7 +16,7 @@ from permway.records import Results, SegmentState
 from permway.replay import output, scratch
 from permway.replay.digest import Digest, Journey
 from permway.replay.keeping import Keeper
-from permway.replay.measuring import Ending, Measured, Task, measure, measure_in_archive, one_ahead
+from permway.replay.measuring import Ending, Measured, Task, measure, measure_in_archive
 from permway.replay.planning import plan_tasks
 
 if TYPE_CHECKING:
@@ -163,7 +163,7 @@ class _Run:
     def _measure(self, tasks: list[Task], stack: ExitStack) -> Iterator[Measured]:
         jobs = min(self._request.jobs or _cores(), len(tasks))
         if not tasks or (jobs == 1 and self._request.scheduler is None):
-            return map(one_ahead, map(measure if len(self._tasks) == 1 else measure_in_archive, tasks))
+            return map(measure if len(self._tasks) == 1 else measure_in_archive, tasks)
         from permway.replay.workers import ClusterWorkers, LocalWorkers, Workers, measure_elsewhere
 
         address = self._request.scheduler
