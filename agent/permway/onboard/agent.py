@@ -88,7 +88,9 @@ class Agent:
                 notify_systemd("STOPPING=1")
                 for task in work:
                     task.cancel()
+                self._share_disk()
                 self._finish()
+                self._notice_drops()
                 self._link.close()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(link, DRAIN_S if self._link.connected else 0)
@@ -114,6 +116,7 @@ class Agent:
             self._take(self._pipeline.finish())
         self._dispatch.flush(halted=True)
         self._keeper.retry(at_once=True)
+        self._keeper.trim()
 
     def _take(self, results: Results) -> None:
         self._dispatch.take(results, self._block.until_s)

@@ -112,8 +112,14 @@ class Keeper:
             self.commit(lambda store: store.ledger.put("write_probe", os.urandom(8).hex()))
 
     def trim(self) -> None:
-        """Bring the store within its caps."""
-        self._write_aside(lambda disk: enforce(disk, self._caps))
+        """Bring the store within its caps, and write down the drops that were counted in memory."""
+
+        def write(disk: Store) -> None:
+            self._catch_up(disk)
+            enforce(disk, self._caps)
+
+        if self._write_aside(write):
+            self._dropped.clear()
 
     def count_drop(self, what: str, count: int) -> None:
         self._dropped[what] += count
