@@ -8,6 +8,7 @@ import numpy as np
 
 from permway.condition.alerts import AlertBook
 from permway.condition.history import record_pass
+from permway.condition.inversion import Inversions
 from permway.condition.judging import SpeedWatch, judge_peak, judge_segment
 from permway.condition.kalman import Pass
 from permway.condition.matching import is_trusted
@@ -52,6 +53,7 @@ class Assessor:
         self._rows = RowMapper()
         self._segments = SegmentCutter(settings, self._locator)
         self._ride = RideAssessor(settings, self._locator)
+        self._inversions = Inversions()
         self._speed = SpeedWatch()
         self._book = AlertBook(settings.vehicle_id, self._memory)
         self._trail: Columns = {"time_s": np.zeros(0), "distance_m": np.zeros(0)}
@@ -79,10 +81,14 @@ class Assessor:
         )
         legs = self._locator.push(motion, measurement.profile, measurement.halted)
         legs += self._locator.finish() if last else []
-        self._judge_peaks(measurement.peaks, legs, results)
-        self._enter([*measurement.equipment, *self._locator.take_equipment()], self._offset_s, results)
+        wiring = self._locator.take_equipment()
+        self._inversions.note(wiring)
+        self._judge_peaks(
+            [peak for peak in measurement.peaks if not self._inversions.spoils(peak)], legs, results
+        )
+        self._enter([*measurement.equipment, *wiring], self._offset_s, results)
 
-        parts = self._rows.push(measurement.profile, legs, last)
+        parts = [self._inversions.mask(rows) for rows in self._rows.push(measurement.profile, legs, last)]
         results.profiles += map(self._stretch, parts)
         for segment, place in self._segments.push(parts, last):
             segment = self._dated(segment)

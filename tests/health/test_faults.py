@@ -167,3 +167,20 @@ def test_no_guard_silences_a_huge_dip_in_one_rail(length_m):
         outcome = run(simulate(track, steady(300, 900, speed_kmh)))
         assert [dip.severity for dip in outcome.findings("level_d1_peak")] == ["immediate"]
         assert not outcome.faults
+
+
+def test_without_gravity_a_reference_shows_a_sensor_to_be_upside_down():
+    track, memory = make_track(4000, 47, defects=[Dip(3300, 14)]), Draft()
+    sensors = Sensors(250, ("speed", "axle_left_z", "axle_right_z", "lat", "lon"), gravity=False)
+    logs = [
+        simulate(track, steady(0, 4000, 120), sensors, seed=day, start_s=DEFAULT_START_S + day * 86_400)
+        for day in range(3)
+    ]
+    logs[1:] = [faults.upside_down(log, "axle_left_z") for log in logs[1:]]
+    _, second, third = (run(log, None, route_of(track), memory) for log in logs)
+    assert second.faults == {("sensor_upside_down", "axle_left_z")}
+    assert not second.track_findings
+    assert {segment.status for segment in second.segments if 2000 <= segment.start_m < 3900} == {
+        Status.SENSOR_FAULT
+    }
+    assert not third.alerts

@@ -109,6 +109,8 @@ class WheelWave:
         )
         floor = np.sort(spectra[..., ::2])[..., _LINES // 4]
         found = (top > _STANDS_OUT * floor) & (usable_cells >= _FEWEST_CELLS)
+        # The side lobe of a stronger wave outside the range is no wheel.
+        found &= top > 0.7 * spectra.max(axis=-1)
         between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-12), -0.5, 0.5)
         offset = self._offsets[best] + between / (_LINES * _BLOCK)
         wave = np.zeros(found.shape, complex)

@@ -29,7 +29,7 @@ class Episodes:
 
     def disown(self, kind: str) -> None:
         """Leave it to others to clear what an earlier run reported of this kind."""
-        self._to_clear.remove(kind)
+        self._to_clear -= {kind} - self._reported
 
     @property
     def is_settled(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, any_row, cut, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
-from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, Rules, blended_mean
+from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, Rules, blended_mean
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats
@@ -117,5 +117,8 @@ class SensorMonitor:
             refusals.update(
                 {f"{kind}_frames": int(count) for kind, count in zip(FAULTS, own.sum(axis=1), strict=True)}
             )
+            # Without gravity, only a reference shows which way up a sensor is.
+            if proving[row].any() and view["mean"][row, proving[row]].max() < MOSTLY_GRAVITY_MPS2:
+                episodes.disown("sensor_upside_down")
             news += episodes.update(view["end_s"] - FRAME_S, own, proving[row])
         return news

@@ -24,7 +24,7 @@ LATE = tuple(kind for kind in FAULTS if kind not in ("sensor_gap", "sensor_clipp
 HISTORY_FRAMES = 128
 
 _MOST_LOST_SHARE = 0.05
-_MOSTLY_GRAVITY_MPS2 = 6.5
+MOSTLY_GRAVITY_MPS2 = 6.5
 _SPIKE_HOLD_FRAMES = 4  # where some spikes show, others hide in the vibration
 _AXLE_STEP_MPS2 = 0.25  # a cant ramp gives 0.1, and a 45 mm dip no more
 _VERTICAL_CURVE_MPS2 = 0.8
@@ -125,9 +125,11 @@ class Rules:
         spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
         # A blow has a flat spectrum too.
         swamped = frames["swamped"] & ~widen(any_row(frames["impact_mps2"]), 0, 4)
-        tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > _MOSTLY_GRAVITY_MPS2), 2)
+        # Real floors shake broadly too, but in bursts.
+        gross = frames["rms"] ** 2 > 2000 * self._noisy_density
+        tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
-            tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < _MOSTLY_GRAVITY_MPS2)
+            tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
         faults = {
             "sensor_gap": gap,
             "sensor_clipped": frames["clipped"] & ~gap,
@@ -135,8 +137,8 @@ class Rules:
             "sensor_stuck": (constant & self._axle & (speed_mps > 2))
             | _lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
-            "sensor_noisy": widen(np.where(self._body, _lasts(swamped, 2), _lasts(swamped, 5)), 0, 8),
-            "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -_MOSTLY_GRAVITY_MPS2), 2),
+            "sensor_noisy": widen(_lasts(swamped & gross, 2) | _lasts(swamped, 7), 0, 8),
+            "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -MOSTLY_GRAVITY_MPS2), 2),
             "sensor_swapped": tilted,
             "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
         }

@@ -1,0 +1,38 @@
+"""Masks the level while a reference shows a vertical sensor to be upside down, which gravity did not."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from permway.condition.rows import Rows
+from permway.measurement import WAVE_COLUMNS, Peak
+from permway.records import SOURCES, STATUSES, Finding, Recovery, Status
+
+
+class Inversions:
+    def __init__(self) -> None:
+        self._spells_s: dict[str, tuple[float, float]] = {}
+
+    def note(self, news: list[Finding | Recovery]) -> None:
+        for item in news:
+            if item.kind == "sensor_upside_down" and item.subject:
+                began_s = self._spells_s.get(item.subject, (math.inf,))[0]
+                spell_s = (item.time_s, math.inf) if isinstance(item, Finding) else (began_s, item.time_s)
+                self._spells_s[item.subject] = spell_s
+
+    def spoils(self, peak: Peak) -> bool:
+        """One inverted rail makes twist out of any dip. The dip itself keeps its size, and is still sent."""
+        spells_s = (spell_s for subject, spell_s in self._spells_s.items() if subject.startswith("axle"))
+        return peak.kind == "twist_estimate" and any(start <= peak.time_s < end for start, end in spells_s)
+
+    def mask(self, rows: Rows) -> Rows:
+        columns = rows.columns
+        for subject, (start_s, end_s) in self._spells_s.items():
+            spoilt = (columns["time_s"] >= start_s) & (columns["time_s"] < end_s)
+            spoilt &= columns["source"] == [subject.startswith(source) for source in SOURCES].index(True)
+            if spoilt.any():
+                level = (name for name in (*WAVE_COLUMNS, "d1_error_mm") if name != "alignment_mm")
+                columns = columns | {name: np.where(spoilt, np.nan, columns[name]) for name in level}
+                columns["status"] = np.where(spoilt, STATUSES.index(Status.SENSOR_FAULT), columns["status"])
+        return replace(rows, columns=columns)
