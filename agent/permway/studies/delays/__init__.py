@@ -1,0 +1,1 @@
+"""Delays from winter weather: a Cox model of primary delays and a Markov chain of arrival delays."""

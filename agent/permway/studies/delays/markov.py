@@ -1,0 +1,157 @@
+"""Fits the continuous Markov chain to the states seen at arrivals, and searches for its change points."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from permway.samples import Floats
+from permway.studies.delays.estimation import Evaluation, FitError, covariance, maximise, require_events
+from permway.studies.delays.transitions import lengths_by_period_km, moves, transition
+
+# A period holds at least this share of the sections.
+_SHORTEST_SHARE = 0.08
+_COARSE_CANDIDATES = 24
+_SETTLED_IN_SEARCH = 2e-3
+_NUDGE = 1e-5
+
+
+@dataclass(frozen=True, slots=True)
+class ChainFit:
+    """A row for each move: the log rate per km at mean weather, the covariates, then a step at each change."""
+
+    changes_km: list[float]
+    coefficients: Floats
+    errors: Floats
+    log_likelihood: float
+
+
+def move_names(states: list[str]) -> list[str]:
+    return [f"{states[origin]}_to_{states[to]}" for origin, to in moves(len(states))]
+
+
+def change_names(count: int) -> list[str]:
+    return ["after_change"] if count == 1 else [f"after_change_{number + 1}" for number in range(count)]
+
+
+class Chain:
+    """`sections` has `start_km`, `end_km`, `state`, and `state_before`, which is NaN where it was not seen."""
+
+    def __init__(self, sections: pd.DataFrame, covariates: pd.DataFrame, states: list[str]) -> None:
+        seen = sections["state_before"].notna().to_numpy()
+        self._states, self._moves, self._covariates = len(states), move_names(states), list(covariates)
+        self._start_km, self._end_km = (sections[name].to_numpy()[seen] for name in ("start_km", "end_km"))
+        self._before, self._after = (sections[name][seen].to_numpy(int) for name in ("state_before", "state"))
+        self._scale = covariates.std().to_numpy(float)
+        standard = (covariates - covariates.mean()).to_numpy(float)[seen] / self._scale
+        self._x = np.vstack([np.ones(len(standard)), standard.T])
+        self._crude = np.zeros((len(self._moves), len(self._x)))
+        for index, (origin, to) in enumerate(moves(self._states)):
+            onwards = to - origin
+            crossed = ((self._before - origin) * onwards <= 0) & ((self._after - to) * onwards >= 0)
+            require_events(int(crossed.sum()), len(self._x), f"moves {self._moves[index]}")
+            stayed_km = (self._end_km - self._start_km)[(self._before == origin) | crossed].sum()
+            self._crude[index, 0] = np.log(crossed.sum() / stayed_km)
+
+    def fit(self, changes_km: list[float]) -> ChainFit:
+        """Errors come from the observed information, as in R's msm."""
+        for km in changes_km:
+            if not self._start_km.min() < km < self._end_km.max():
+                raise FitError(
+                    f"the change at km {km:g} is not between km {self._start_km.min():g}, the first arrival, "
+                    f"and km {self._end_km.max():g}"
+                )
+        values, best = self._maximise(changes_km, self._crude, 1e-5)
+        lengths_km = lengths_by_period_km(self._start_km, self._end_km, changes_km)
+        nudged = [
+            self._evaluate(lengths_km, values.ravel() + nudge) for nudge in _NUDGE * np.eye(values.size)
+        ]
+        observed = np.array([best.gradient - each.gradient for each in nudged]) / _NUDGE
+        errors = np.sqrt(np.diag(covariance((observed + observed.T) / 2, self._terms(len(changes_km)))))
+        scale = np.concatenate([[1], self._scale, np.ones(len(changes_km))])
+        return ChainFit(changes_km, values / scale, errors.reshape(values.shape) / scale, best.log_likelihood)
+
+    def search(self, count: int) -> tuple[list[float], pd.DataFrame, int]:
+        """The likeliest change points among the spots, the likelihoods tried, and how many spots were open.
+
+        Points are added one at a time, and then each is placed again given the others.
+        """
+        spots_km = np.unique(self._end_km)
+        shares = np.searchsorted(np.sort(self._end_km), spots_km, "right") / len(self._end_km)
+        start = self._maximise([], self._crude, _SETTLED_IN_SEARCH)[0]
+        chosen: dict[int, int] = {}
+        profiles: dict[int, dict[int, float]] = {}
+        for number in [*range(count), *range(count if count > 1 else 0)]:
+            others = [spot for other, spot in chosen.items() if other != number]
+            taken = np.array([0, 1, *shares[others]])
+            free = np.flatnonzero(abs(shares[:, None] - taken).min(axis=1) >= _SHORTEST_SHARE)
+            profile: dict[int, float] = {}
+            # A coarse sweep, and then finer ones about the best so far.
+            while len(free):
+                stride = -(-len(free) // _COARSE_CANDIDATES)
+                for spot in sorted(set(free[::stride].tolist()) - set(profile)):
+                    with suppress(FitError):
+                        changes_km = sorted(spots_km[[*others, spot]])
+                        profile[spot] = self._maximise(changes_km, start, _SETTLED_IN_SEARCH)[
+                            1
+                        ].log_likelihood
+                if not profile:
+                    break
+                chosen[number] = max(profile, key=profile.__getitem__)
+                free = free[abs(free - chosen[number]) <= stride] if stride > 1 else free[:0]
+            if not profile:
+                raise FitError(f"too few events to place change point {number + 1}")
+            profiles[number] = profile
+        order = sorted(chosen, key=chosen.__getitem__)
+        tried = [
+            (rank + 1, spots_km[spot], value)
+            for rank, number in enumerate(order)
+            for spot, value in sorted(profiles[number].items())
+        ]
+        changes_km = [float(spots_km[chosen[number]]) for number in order]
+        return changes_km, pd.DataFrame(tried, columns=["change", "km", "log_likelihood"]), len(spots_km)
+
+    def _terms(self, changes: int) -> list[str]:
+        names = ["the rate", *(f"'{name}'" for name in self._covariates + change_names(changes))]
+        return [f"{name} in {move}" for move in self._moves for name in names]
+
+    def _maximise(self, changes_km: list[float], start: Floats, settled: float) -> tuple[Floats, Evaluation]:
+        evaluate = partial(self._evaluate, lengths_by_period_km(self._start_km, self._end_km, changes_km))
+        start = np.pad(start, ((0, 0), (0, len(changes_km))))
+        values, best = maximise(evaluate, start.ravel(), self._terms(len(changes_km)), settled)
+        return values.reshape(start.shape), best
+
+    def _evaluate(self, lengths_km: Floats, values: Floats) -> Evaluation:
+        """With the expected information, which costs no second derivatives."""
+        periods, count = lengths_km.shape
+        slopes, steps = np.split(values.reshape(len(self._moves), -1), [len(self._x)], axis=1)
+        log_rates, levels = slopes @ self._x, np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1)
+        chance = np.eye(self._states)[:, self._before]
+        # By the log rate of each move in each period: [move, period, state, section].
+        change = np.zeros((len(self._moves), periods, self._states, count))
+        for period, length_km in enumerate(lengths_km):
+            rows = np.flatnonzero(length_km)
+            rates = np.exp(np.clip(log_rates.take(rows, axis=1) + levels[:, period, None], -40, 10))
+            matrix, derivative = transition(rates, length_km[rows])
+            begun = np.flatnonzero(lengths_km[:period, rows].any(axis=0))
+            change[..., rows[begun]] = np.einsum(
+                "mpin,ijn->mpjn", change[..., rows[begun]], matrix[..., begun]
+            )
+            entering = chance.take(rows, axis=1)
+            change[:, period][..., rows] = np.einsum("in,mijn->mjn", entering, derivative)
+            chance[:, rows] = np.einsum("in,ijn->jn", entering, matrix)
+        chance = np.maximum(chance, 1e-16)
+        # A step acts on every period from its own onwards, and a covariate on all.
+        for period in range(periods - 1, 0, -1):
+            change[:, period - 1] += change[:, period]
+        jacobian = np.concatenate([change[:, :1] * self._x[:, None], change[:, 1:]], axis=1).reshape(
+            values.size, -1
+        )
+        chance, observed = chance.ravel(), self._after * count + np.arange(count)
+        return Evaluation(
+            float(np.log(chance[observed]).sum()),
+            jacobian.take(observed, axis=1) @ (1 / chance[observed]),
+            (jacobian / chance) @ jacobian.T,
+        )

@@ -1,0 +1,120 @@
+"""Writes a study as CSV files, the model and one report."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from permway.report.page import Page
+from permway.studies.delays.estimation import LEAST_EVENTS
+from permway.studies.delays.fitting import Fit
+from permway.studies.delays.model import state_names
+from permway.studies.delays.study import Study
+from permway.studies.presenting import plot, show_table, trace, write_tables
+
+MOST_CURVES, MOST_LISTED = 4, 100
+_FORMATS = {"p value": ".2g", **dict.fromkeys(("hazard ratio", "low", "high"), ".4f")}
+
+
+def write_study(study: Study, folder: Path) -> list[str]:
+    """Returns what to tell the user."""
+    tables = {"survival": study.survival, "punctuality": study.punctuality, "predictions": study.predictions}
+    lines = [f"{label}: {value}" for label, value in _headline(study).items()]
+    if fit := study.fit:
+        tables |= {"hazard_ratios": fit.hazard_ratios, "tests": fit.tests, "sections": _sections(fit)}
+        tables |= {"change_search": fit.search} if len(fit.search) else {}
+        lines += [
+            f"{row.model}, {row.term}: hazard ratio {row.hazard_ratio:.4f} ({row.low:.4f} to {row.high:.4f})"
+            for row in fit.hazard_ratios.itertuples()
+        ]
+    write_tables(folder, tables)
+    if fit:
+        study.model.save(folder / "model.json")
+        if not len(fit.search):
+            (folder / "change_search.csv").unlink(missing_ok=True)
+    _report(study).write(folder / "report.html")
+    return [*lines, *study.notes, f"Report: {folder / 'report.html'}"]
+
+
+def _sections(fit: Fit) -> pd.DataFrame:
+    table = fit.sections.drop(columns=["run", "state_before", "departure_s", "arrival_s"], errors="ignore")
+    names = dict(enumerate(state_names(fit.model.late_min)))
+    return table.assign(primary=table["primary"].astype(int), state=table["state"].map(names))
+
+
+def _headline(study: Study) -> dict[str, str]:
+    facts = {}
+    if study.fit:
+        facts["Trips"] = str(study.fit.sections["run"].nunique())
+        facts["Primary delays"] = str(study.fit.sections["primary"].sum())
+    facts["Change at km"] = ", ".join(f"{km:g}" for km in study.model.changes_km) or "none"
+    facts[f"Punctual at km {study.model.end_km:g}"] = f"{study.punctuality['punctual'].iloc[-1]:.1%}"
+    return facts
+
+
+def _report(study: Study) -> Page:
+    model = study.model
+    page = Page(
+        "Delay study",
+        f"A primary delay is {model.primary_min:g} minutes or more lost in a section. "
+        f"An arrival is delayed if more than {model.late_min[0]:g} minutes late.",
+    )
+    page.facts(_headline(study))
+    for note in study.notes:
+        page.note(note)
+    if study.fit:
+        _show_fit(page, study.fit)
+    weather = ", ".join(f"{name} {value:.4g}" for name, value in study.weather.items()) or "any weather"
+
+    page.heading("Primary delays")
+    curves = []
+    for each in model.baselines[:MOST_CURVES]:
+        if each.events >= LEAST_EVENTS:
+            curve = study.survival[study.survival["event_number"] == each.event_number]
+            name = f"delay {each.event_number} ({each.events} seen)"
+            curves.append(trace(name, curve["km"], curve["survival"], line={"shape": "hv"}))
+    page.figure(
+        plot(curves, "Distance, km", "Chance of having escaped the delay"),
+        f"With {weather}. A later delay's curve is for a train at risk of it all the way.",
+    )
+    page.heading("Punctuality")
+    along = study.punctuality
+    curves = [trace(name, along["km"], along[name]) for name in state_names(model.late_min)]
+    page.figure(
+        plot(curves, "Distance, km", "Probability"), f"For a train that leaves on time, with {weather}."
+    )
+
+    page.heading("Predictions")
+    trips = study.predictions
+    last = (trips["trip"] != trips["trip"].shift(-1)) | (
+        trips["to_km"] == trips.groupby("trip")["to_km"].transform("last")
+    )
+    worst = trips[last].drop(columns="from_km").sort_values("punctual", kind="stable").head(MOST_LISTED)
+    page.text(
+        f"The {len(worst)} trips least likely to end on time in their weather. predictions.csv has all."
+    )
+    show_table(page, worst, {name.replace("_", " "): ".1%" for name in worst.columns[2:]})
+    return page
+
+
+def _show_fit(page: Page, fit: Fit) -> None:
+    page.heading("Hazard ratios")
+    page.text(
+        "The factor on the rate per unit of each term, or on passing a change point, with 95 % bounds. "
+        "Bounds that include 1 show no effect."
+    )
+    show_table(page, fit.hazard_ratios, _FORMATS)
+    page.heading("Tests")
+    page.text(
+        "Stratifying shrinks the risk sets, so the paper's statistic is large whatever the data. Judge the "
+        "strata by the held-out trips: there the statistic is the gain in log-likelihood."
+    )
+    show_table(page, fit.tests, _FORMATS)
+    if len(fit.search):
+        curves = [
+            trace(f"change {number}", each["km"], each["log_likelihood"], "lines+markers")
+            for number, each in fit.search.groupby("change")
+        ]
+        page.figure(
+            plot(curves, "Change point, km", "Log-likelihood"),
+            "The search. The test allows for it; the bounds on the step at a change do not.",
+        )

@@ -1,0 +1,69 @@
+"""The whole study: read the records, fit or load the models, and predict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from permway.config.logs import TextOptions
+from permway.errors import InputError
+from permway.studies.delays.fitting import Fit, FitOptions, fit_models
+from permway.studies.delays.model import DelayModel
+from permway.studies.delays.records import read_records, recorded_trips
+from permway.studies.delays.weather import WeatherTable, covariates_of, is_precipitation
+
+
+@dataclass(frozen=True, slots=True)
+class Study:
+    """`fit` is None where the model was given. The two curves are for `weather`."""
+
+    model: DelayModel
+    fit: Fit | None
+    weather: dict[str, float]
+    survival: pd.DataFrame
+    punctuality: pd.DataFrame
+    predictions: pd.DataFrame
+    notes: list[str]
+
+
+def run_study(
+    path: Path,
+    reading: TextOptions,
+    how: FitOptions | DelayModel,
+    weather: WeatherTable | None = None,
+    given: Mapping[str, float] | None = None,
+) -> Study:
+    sections, others, notes = read_records(path, reading, timed=isinstance(how, FitOptions))
+    if isinstance(how, DelayModel):
+        fit, model = None, how
+        covariates = covariates_of(path, sections, others, [each.name for each in how.covariates], weather)
+        notes += _beyond(model, covariates, "The table")
+        if sections["end_km"].max() > model.end_km or sections["start_km"].min() < model.start_km:
+            notes.append(f"The trips go beyond km {model.start_km:g} to {model.end_km:g}, which were fitted.")
+    else:
+        sections = recorded_trips(sections, notes)
+        covariates = covariates_of(path, sections, others.loc[sections.index], how.covariates, weather)
+        try:
+            fit = fit_models(sections, covariates, how)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        model, notes = fit.model, notes + fit.notes
+    given = {
+        name: float(value > 0) if is_precipitation(name) else value for name, value in (given or {}).items()
+    }
+    steady = model.weather(given)
+    notes += [f"'{name}' counts as yes or no." for name in steady if is_precipitation(name)]
+    notes += _beyond(model, pd.DataFrame([steady]), "The given weather")
+    predictions = sections[["trip", "from_km", "to_km"]].join(model.predict(sections, covariates))
+    if unknown := int(predictions["punctual"].isna().sum()):
+        notes.append(f"Arrivals without a prediction, as weather is missing on the way: {unknown}.")
+    return Study(model, fit, steady, model.survival(steady), model.punctuality(steady), predictions, notes)
+
+
+def _beyond(model: DelayModel, covariates: pd.DataFrame, what: str) -> list[str]:
+    return [
+        f"{what} has '{each.name}' outside the fitted {each.low:g} to {each.high:g}."
+        for each in model.covariates
+        if not covariates[each.name].dropna().between(each.low, each.high).all()
+    ]

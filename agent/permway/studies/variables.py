@@ -1,0 +1,53 @@
+"""Turns the columns that a user chose, or left for us to choose, into numbers."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from permway.errors import InputError
+from permway.recording_car.rows import refuse_rows
+from permway.tables import column_key
+from permway.tables.names import squeezed
+from permway.tables.numbers import is_missing, is_number
+
+_ANSWERS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
+
+
+def find_column(frame: pd.DataFrame, name: str) -> str | None:
+    """Whatever its case, spacing and bracketed unit."""
+    return next((str(each) for each in frame if squeezed(each) == squeezed(column_key(name))), None)
+
+
+def column_named(path: Path, frame: pd.DataFrame, name: str) -> str:
+    if (found := find_column(frame, name)) is None:
+        raise InputError(f"{path}: no column {name!r}; the columns are {', '.join(frame.columns[:40])}")
+    return found
+
+
+def _written(column: pd.Series) -> pd.Series:
+    return column[~column.map(is_missing).astype(bool)]
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """True also if a few cells are spoilt, so that those are reported and the column is not passed over."""
+    if pd.api.types.is_numeric_dtype(column):
+        return bool(column.notna().any())
+    return bool(_written(column).map(lambda text: is_number(text) or text.lower() in _ANSWERS).mean() > 0.5)
+
+
+def numbers_in(path: Path, frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The named columns, under the names given. Yes and no are 1 and 0."""
+    numbers = pd.DataFrame(index=frame.index)
+    for name in names:
+        column = frame[column_named(path, frame, name)]
+        if not pd.api.types.is_numeric_dtype(column):
+            texts = _written(column)
+            column = texts.str.lower().map(_ANSWERS).astype(float)
+            wrong = column.isna()
+            if wrong.any():
+                spoilt = wrong & ~texts.map(is_number)
+                wrong = spoilt if spoilt.any() else wrong
+                refuse_rows(path, wrong, f"{texts[wrong].iloc[0][:40]!r} in '{name}' is not a number")
+        numbers[name] = column.astype(float)
+    return numbers
