@@ -129,7 +129,7 @@ def cables(folder):
         print(f"  {encoding}: {p95(errors):.3f} mm, {measured_share(errors):.0%} measured")
 
 
-def fuzz(folder, seconds=4.0):
+def fuzz(folder, seconds=15.0):
     for encoding in fuzzing.TARGETS:
         cases, deadline_s = 0, time.process_time() + seconds
         while time.process_time() < deadline_s:

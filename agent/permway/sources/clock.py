@@ -118,7 +118,8 @@ class SampleClock:
         self._irregular_share += weight * (hurried / len(steps) - self._irregular_share)
         if hurried or self._irregular_share > 1e-4:
             return steps
-        return np.maximum(np.rint(periods).astype(np.int64), steps, out=steps)
+        steps[:] = np.rint(periods).clip(1)
+        return steps
 
     def _release(self, final: bool) -> tuple[Floats, Floats]:
         times_s, rows = [np.empty(0)], [self._values[:0]]
