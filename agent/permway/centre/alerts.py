@@ -63,7 +63,7 @@ def listed(connection: Connection, name: ListName, limit: int | None = None) -> 
 
 
 def list_sizes(connection: Connection) -> dict[str, int]:
-    wanted = {**LISTS, "sounding": SOUNDING}
+    wanted = {str(name): where for name, where in LISTS.items()} | {"sounding": SOUNDING}
     sizes = connection.execute(select(*(func.count().filter(where) for where in wanted.values()))).one()
     return dict(zip(wanted, sizes, strict=True))
 
@@ -110,4 +110,4 @@ def _trace_ids(connection: Connection, defect: Row[Any]) -> list[int]:
 
 def trace(connection: Connection, trace_id: int) -> Json | None:
     row = connection.execute(select(traces).where(traces.c.id == trace_id)).first()
-    return row and Trace.decode(row.payload).model_dump() | {"vehicle": row.vehicle}
+    return None if row is None else Trace.decode(row.payload).model_dump() | {"vehicle": row.vehicle}

@@ -79,7 +79,9 @@ class Collector:
             link.read()
             self._has_backlog = len(link.inbox) >= _BACKLOG_MESSAGES
             if link.inbox:
-                self._intake.take([Delivery(m.topic, m.payload, m.retain) for m in link.inbox], time.time())
+                self._intake.take(
+                    [Delivery(m.topic, bytes(m.payload), m.retain) for m in link.inbox], time.time()
+                )
                 link.acknowledge()
                 self._has_work = True
         problem = next((link.problem for link in self._links if link.problem), None)

@@ -52,7 +52,7 @@ def states(
 
 
 def heat_map(connection: Connection, track: str, start_m: float, end_m: float, weeks: int) -> Json:
-    """The deviation as a share of its limit, by week and distance. None is not measured.
+    """The deviation as a share of its limit, by week and distance. NaN is not measured.
 
     A long track is cut into columns of several segments, each showing the worst. If that is under the limit
     but one of them was not measured, so is the column.
@@ -87,7 +87,7 @@ def heat_map(connection: Connection, track: str, start_m: float, end_m: float, w
         "start_m": float(first_slot * length_m),
         "step_m": float(per_column * length_m),
         "weeks": [iso(week_start_s(newest - weeks + 1 + index)) for index in range(first, weeks)],
-        "share": np.where(np.isnan(shown), None, shown).tolist(),
+        "share": shown.tolist(),
     }
 
 

@@ -159,7 +159,7 @@ def insert_new(connection: Connection, table: Table, rows: Sequence[Values]) -> 
 
 
 def execute_plainly(connection: Connection, statement: Any, rows: Sequence[Values]) -> None:
-    """For many rows of numbers, text and bytes, where SQLAlchemy's work on each value would double the cost."""
+    """For many rows of numbers, text and bytes, which SQLAlchemy's work on each value would slow."""
     if not rows:
         return
     compiled = statement.compile(

@@ -166,7 +166,7 @@ def _through_week(before: _Progress, of_week: list[Pass], maintenance_s: list[fl
     return _Progress(state, last_s, (weeks + struct.pack("<e", state.sd_mm))[-KEPT_WEEKS * size :])
 
 
-def _columns(segment: Row[Any], progress: _Progress, new: list[Row[Any]]) -> dict[str, Any]:
+def _columns(segment: Row[Any], progress: _Progress, new: list[Any]) -> dict[str, Any]:
     lat, lon, limit_mm, state = segment.lat, segment.lon, segment.limit_mm, progress.state
     for *_, trusted, _, pass_lat, pass_lon, pass_limit_mm, _ in new:
         if pass_lat is not None and pass_lon is not None and (trusted or lat is None):

@@ -182,7 +182,8 @@ def _store_results(
     segment_ids: Mapping[tuple[Any, ...], int],
     now_s: float,
 ) -> list[Refusal]:
-    pass_rows, ride_rows, refusals = [], [], []
+    pass_rows: list[results.Row] = []
+    ride_rows, refusals = [], []
     for item in items:
         if isinstance(message := item.message, Trace):
             insert_new(connection, schema.traces, [_trace_row(message, item.delivery, now_s)])

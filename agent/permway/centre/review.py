@@ -69,7 +69,7 @@ def _consequences(
         return {}
     summary = after["summary"]
     reading = "" if after["value"] is None else f", {after['value']:.3g} {summary['unit']}"
-    text = f"{after['severity']}{reading}, seen by {', '.join(summary['vehicles'])}"
+    text = f"{defect.kind}: {after['severity']}{reading}, seen by {', '.join(summary['vehicles'])}"
     changes: dict[str, Any] = {}
     news = None
     if before["state"] != "open":
@@ -94,7 +94,7 @@ def _consequences(
 
 
 def return_from_shelf(connection: Connection, now_s: float) -> None:
-    expired = select(defects.c.id).where(defects.c.shelved_until_s <= now_s)
+    expired = select(defects.c.id).where(defects.c.shelved_until_s <= now_s, defects.c.state == "open")
     if connection.scalar(expired.limit(1)) is None:
         return
     lock_defects(connection)

@@ -174,6 +174,6 @@ def _on_fleet_scale(
     ]
 
 
-def _explains(other: Row[Any], sighting: Sighting) -> bool:
+def _explains(other: Any, sighting: Sighting) -> bool:
     ended_s = {"closed": other.closed_s, "cleared": other.last_s}.get(other.state, float("inf"))
     return bool(sighting.time_s <= ended_s and not has_grown(sighting.value, other.value))

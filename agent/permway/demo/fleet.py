@@ -38,6 +38,8 @@ HISTORY_DAYS = 182
 _LIMITS = Limits()
 # Tamped this long ago, and nobody wrote it down.
 TAMPED_M, TAMPED_DAYS = (14_200, 14_900), 70
+# Closed for works, so not measured.
+CLOSED_M, CLOSED_DAYS = (16_400, 18_000), range(110, 135)
 
 
 class Train(NamedTuple):
@@ -157,5 +159,6 @@ def _history(trains: list[Train], tracks: list[Track], now_s: float) -> Iterator
                 sd_limit_mm=_LIMITS.for_speed(track.line_speed_kmh).level_sd_mm[0],
             )
             for index, ((track, start_m), sd_mm) in enumerate(zip(segments, measured_mm, strict=True))
+            if not (CLOSED_M[0] <= start_m < CLOSED_M[1] and days_ago in CLOSED_DAYS)
         ]
         yield Batch(vehicle=train.name, stream="history", seq=number // len(trains) + 1, segments=results)

@@ -81,8 +81,8 @@ function traceTools(defect) {
   const request = () => actions.requestTrace(defect).then(() => toast("Asked the vehicles. The trace appears when one answers."));
   return [
     source,
-    defect.traces.length > 1 && h("button", { class: "quiet", onclick: older }, "Older"),
-    isOnMap(defect) && action("Ask for new", request, "quiet"),
+    defect.traces.length > 1 && h("button", { class: "quiet", onclick: older }, "Other pass"),
+    isOnMap(defect) && action("Ask for the latest", request, "quiet"),
   ];
 }
 
@@ -91,7 +91,7 @@ async function showHistory(defect) {
   if ($("history-note").defect !== defect.defect) return;
   const due = segment?.forecast?.limit_date;
   const isOver = segment?.limit_mm && segment.sd_mm > segment.limit_mm;
-  $("history-note").textContent = isOver ? "over its limit" : due ? `limit due ${day(due)}` : "";
+  $("history-note").textContent = isOver ? "Standard deviation: over its limit" : due ? `Standard deviation: limit due ${day(due)}` : "";
   drawHistory($("history"), segment);
 }
 

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { defectLink, isOnMap, kind, km, place, segmentLink } from "./format.js";
 
 const M_PER_DEGREE = 111320;
-const RELOAD_MS = 10000;
+const RELOAD_MS = 4000;
 // Worse track is also drawn wider, so colour is not the only sign.
 const GRADE_WIDTHS = [3, 4.5, 6.5, 9];
 const SHAPES = { immediate: [[0, -11], [10, 8], [-10, 8]], intervention: [[0, -10], [10, 0], [0, 10], [-10, 0]] };
@@ -48,7 +48,7 @@ function legend(grades) {
 export class NetworkMap {
   network = { grades: [], tracks: [], unmapped: [] };
   markers = [];
-  loadedAt = 0;
+  reloadAt = 0;
   // Null until the user moves the map; until then it shows everything.
   moved = null;
 
@@ -69,15 +69,20 @@ export class NetworkMap {
   // `chosen` is anything with a track and a chainage. It gets a ring.
   async refresh(defects, chosen) {
     Object.assign(this, { defects, chosen });
-    if (Date.now() - this.loadedAt > RELOAD_MS) {
-      this.loadedAt = Date.now();
-      this.loading = get("map").then((network) => (this.network = network), () => (this.loadedAt = 0));
-    }
+    if (Date.now() > this.reloadAt) this.loading = this.load();
     await this.loading;
     this.markers = this.defects.filter((defect) => !defect.equipment).map((defect) => ({ defect, at: this.locate(defect) })).filter(({ at }) => at).reverse();
     this.legend.replaceChildren(...legend(this.network.grades));
     this.draw();
     return this.network;
+  }
+
+  // A large network takes the centre a while, so it is fetched less often.
+  async load() {
+    const started = Date.now();
+    this.reloadAt = started + RELOAD_MS;
+    this.network = await get("map").catch(() => this.network);
+    this.reloadAt += 30 * (Date.now() - started);
   }
 
   locate(thing) {
