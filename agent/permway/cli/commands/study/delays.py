@@ -6,16 +6,13 @@ from typing import Annotated
 
 import typer
 
+from permway.cli.lists import listed
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
 
 def register(app: typer.Typer) -> None:
     app.command()(delays)
-
-
-def _listed(texts: list[str] | None) -> list[str]:
-    return [item.strip() for text in texts or () for item in text.split(",") if item.strip()]
 
 
 def _number(flag: str, text: str) -> float:
@@ -81,17 +78,17 @@ def delays(
     if not weather and (spots or weather_timezone):
         raise InputError("--spots and --weather-timezone need --weather")
     options = FitOptions(
-        covariates=None if covariates is None else tuple(dict.fromkeys(map(column_key, _listed(covariates)))),
+        covariates=None if covariates is None else tuple(dict.fromkeys(map(column_key, listed(covariates)))),
         primary_min=primary_min,
-        late_min=tuple(_number("--late-min", text) for text in _listed(late_min or ["5"])),
-        changes_km=tuple(_number("--change-km", text) for text in _listed(change_km)),
+        late_min=tuple(_number("--late-min", text) for text in listed(late_min or ["5"])),
+        changes_km=tuple(_number("--change-km", text) for text in listed(change_km)),
         search=1 if search is None else search,
     )
     if model and options != FitOptions():
         raise InputError(
             "--model has its own covariates, limits and change points, so it takes no options of a fit"
         )
-    pairs = (text.partition("=") for text in _listed(given))
+    pairs = (text.partition("=") for text in listed(given))
     steady = {column_key(name): _number(f"--given {name}", value) for name, _, value in pairs}
     hourly = None
     if weather:

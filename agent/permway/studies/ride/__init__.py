@@ -1,0 +1,1 @@
+"""Ride quality from track geometry, by a Takagi-Sugeno fuzzy model."""

@@ -1,0 +1,198 @@
+"""Fits the fuzzy and the linear model to one set of rows, choosing the number of rules by cross-validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from permway.errors import InputError
+from permway.samples import Floats, Ints
+from permway.studies.columns import unusable_columns
+from permway.studies.ride.clustering import Method, cluster
+from permway.studies.ride.model import LINEAR_ESTIMATE, Fitted, Premise, Regression, Rule
+from permway.studies.ride.rules import Rules, from_memberships, tune
+from permway.studies.ride.screening import nonlinear_inputs
+
+COUNTS = (2, 3, 4, 6, 8, 12, 16)
+_FOLDS = 4
+# Larger tables are sampled: more rows would cost time and hardly change a few hundred parameters.
+_MOST_ROWS_TO_CHOOSE, _MOST_ROWS_TO_FIT = 2500, 20_000
+# More rules must take this share off the error.
+_WORTHWHILE = 0.03
+_STARTS = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FitOptions:
+    """Unless `tuned`, every input is a premise and the rules stay as the clusters gave them."""
+
+    clusters: int | None = None
+    clustering: Method = "gk"
+    fuzziness: float = 2.0
+    tolerance: float = 0.01
+    tuned: bool = True
+    held_out: float = 0.25
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1.05 <= self.fuzziness <= 6:
+            raise InputError("--fuzziness must be from 1.05 to 6")
+        if not 0 < self.tolerance < 1:
+            raise InputError("--tolerance must be between 0 and 1")
+        if not 0.05 <= self.held_out <= 0.8:
+            raise InputError("--held-out must be from 0.05 to 0.8")
+        if not 1 <= (self.clusters or 1) <= 40:
+            raise InputError("--clusters must be from 1 to 40")
+
+
+PAPER = FitOptions(clusters=12, fuzziness=2.8, tolerance=0.1, tuned=False, held_out=0.5)
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """`trials` has the cross-validated VAF by number of rules, and `error` the chosen one's mean square."""
+
+    fitted: Fitted
+    trials: dict[int, float]
+    error: float
+    notes: list[str]
+
+
+def vaf(measured: Floats, predicted: Floats) -> float:
+    """Variance accounted for, in per cent."""
+    varies = len(measured) > 1 and np.ptp(measured) > 0
+    return float(100 * (1 - np.var(measured - predicted) / np.var(measured))) if varies else np.nan
+
+
+def fit_rows(inputs: pd.DataFrame, target: pd.Series, section: Ints, options: FitOptions) -> Fit:
+    """Rows with the same `section` stay on one side of every fold."""
+    if len(inputs) < (
+        least := max(2 * len(inputs.columns), len(inputs.columns) + 10, 2 * (options.clusters or 0))
+    ):
+        raise InputError(f"too few rows: {len(inputs)} to fit, and {len(inputs.columns)} inputs need {least}")
+    if np.ptp(target) == 0:
+        raise InputError(f"the target '{target.name}' is constant")
+    unusable = unusable_columns(inputs)
+    notes = [f"'{name}' {reason}, so it is left out." for name, reason in unusable.items()]
+    usable = inputs.drop(columns=list(unusable))
+    if usable.columns.empty:
+        raise InputError(f"no input varies: {', '.join(inputs)}")
+    rng = np.random.default_rng(options.seed)
+    order = rng.permutation(len(usable))[:_MOST_ROWS_TO_FIT]
+    y = ((target - target.mean()) / target.std()).to_numpy(float)[order]
+    x = _standardised(usable)[order]
+    linear = _in_units(_rules(*_parted(x, []), y, 1, options, 0)[0], x[:, :0], [], usable, target)
+    estimate = linear.predict(usable)
+    # A spring stiffens with the sum of its loads, which no single input shows, and the linear estimate does.
+    offers = [usable]
+    if options.tuned and len(usable.columns) > 1 and np.ptp(estimate) > 1e-9 * np.ptp(target):
+        offers.append(usable.assign(**{LINEAR_ESTIMATE: estimate}))
+    few = slice(_MOST_ROWS_TO_CHOOSE)
+    sections = np.unique(section[order][few], return_inverse=True)[1]
+    folds = rng.permutation(sections.max() + 1)[sections] % _FOLDS
+    choices: list[tuple[float, pd.DataFrame, list[int], int, dict[int, float]]] = []
+    for offer in offers:
+        x = _standardised(offer)[order]
+        premises = every = list(range(x.shape[1]))
+        if options.tuned:
+            premises = nonlinear_inputs(x[few], y[few]) or (every if options.clusters else [])
+        if offer is usable or every[-1] in premises:
+            errors = _cross_validate(x[few], y[few], folds, premises, options)
+            count = options.clusters or _fewest_good(errors)
+            if offer is usable or (count > 1 and errors[count] * (1 + _WORTHWHILE) < choices[0][0]):
+                choices.append((errors[count], offer, premises if count > 1 else [], count, errors))
+    _, offer, premises, count, errors = choices[-1]
+    z, w = _parted(_standardised(offer)[order], premises)
+    starts = [_rules(z, w, y, count, options, seed) for seed in range(_STARTS if len(y) < 5000 else 1)]
+    rules, unsettled = min(starts, key=lambda each: float(np.var(y - each[0].predict(z, w))))
+    notes += [
+        f"The {stage} of {count} rules did not converge; its last state is used." for stage in unsettled
+    ]
+    fitted = Fitted(
+        fuzzy=_in_units(rules, z, premises, offer, target),
+        linear=linear,
+        linear_range=(estimate.min(), estimate.max()),
+        ranges={name: (each.min(), each.max()) for name, each in inputs.items()},
+    )
+    trials = {each: 100 * (1 - error / float(np.var(y[few]))) for each, error in errors.items()}
+    return Fit(fitted, trials, errors[count] * target.var(), notes)
+
+
+def _standardised(frame: pd.DataFrame) -> Floats:
+    return np.array((frame - frame.mean()) / frame.std(), float)
+
+
+def _parted(x: Floats, premises: list[int]) -> tuple[Floats, Floats]:
+    return x[:, premises], np.delete(x, premises, axis=1)
+
+
+def _rules(
+    z: Floats, w: Floats, y: Floats, count: int, options: FitOptions, seed: int
+) -> tuple[Rules, list[str]]:
+    """With the stages that did not converge."""
+    if count == 1:
+        return from_memberships(np.ones((1, len(y))), 1, z, w, y), []
+    rng = np.random.default_rng([options.seed, seed])
+    points = np.column_stack([z, y])
+    memberships, settled = cluster(
+        points, count, options.clustering, options.fuzziness, options.tolerance, rng
+    )
+    rules = from_memberships(memberships, options.fuzziness, z, w, y)
+    if not options.tuned:
+        return rules, [] if settled else ["clustering"]
+    rules, settled = tune(rules, z, w, y)
+    return rules, [] if settled else ["tuning"]
+
+
+def _cross_validate(
+    x: Floats, y: Floats, folds: Ints, premises: list[int], options: FitOptions
+) -> dict[int, float]:
+    """Mean square errors by number of rules, until two more counts in a row have brought nothing."""
+    affordable = [count for count in COUNTS if premises and count * (len(premises) + 1) * 2 <= len(y)]
+    errors: dict[int, float] = {}
+    for count in [options.clusters] if options.clusters else [1, *affordable]:
+        z, w = _parted(x, premises if count > 1 else [])
+        predicted = np.zeros(len(y))
+        for fold in np.unique(folds):
+            kept = folds != fold
+            rules = _rules(z[kept], w[kept], y[kept], count, options, int(fold))[0]
+            predicted[~kept] = rules.predict(z[~kept], w[~kept])
+        errors[count] = float(np.mean((y - predicted) ** 2))
+        if _fewest_good(errors) not in list(errors)[-2:]:
+            break
+    return errors
+
+
+def _fewest_good(errors: dict[int, float]) -> int:
+    return next(
+        count for count, error in errors.items() if error <= min(errors.values()) * (1 + _WORTHWHILE) + 1e-6
+    )
+
+
+def _in_units(
+    rules: Rules, z: Floats, premises: list[int], inputs: pd.DataFrame, target: pd.Series
+) -> Regression:
+    names, others = inputs.columns[premises], inputs.columns.delete(premises)
+    mean, scale = inputs[names].mean().to_numpy(float), inputs[names].std().to_numpy(float)
+    common = rules.common * target.std() / inputs[others].std().to_numpy(float)
+    slopes = rules.local[:, 1:] * target.std() / scale
+    offset = target.mean() - common @ inputs[others].mean().to_numpy(float)
+    constants, shares = (
+        offset + rules.local[:, 0] * target.std() - slopes @ mean,
+        rules.shares(z).mean(axis=1),
+    )
+    centres, widths = mean + rules.centres * scale, rules.widths * scale
+    return Regression(
+        rules=[
+            Rule(
+                share=shares[rule],
+                premises={
+                    name: Premise(centre=centres[rule, at], width=widths[rule, at], slope=slopes[rule, at])
+                    for at, name in enumerate(names)
+                },
+                constant=constants[rule],
+            )
+            for rule in np.argsort(-shares)
+        ],
+        common=dict(zip(others, common, strict=True)),
+    )

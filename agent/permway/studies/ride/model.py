@@ -1,0 +1,127 @@
+"""The fitted ride models as plain data in the table's own units, and what they predict."""
+
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
+
+from permway.samples import Floats
+from permway.studies.ride.rules import Rules
+from permway.studies.saved import SavedModel
+
+# The linear model's output, which the fuzzy model may take as a premise.
+LINEAR_ESTIMATE = "linear estimate"
+
+
+class _Part(BaseModel):
+    model_config = SavedModel.model_config
+
+
+class Premise(_Part):
+    """A Gaussian membership function of one input, and the slope on that input where the rule holds."""
+
+    centre: float
+    width: PositiveFloat
+    slope: float
+
+
+class Rule(_Part):
+    share: float
+    premises: dict[str, Premise]
+    constant: float
+
+
+class Regression(_Part):
+    """The rules' blended output plus `common` slopes. One rule without premises is a linear regression."""
+
+    rules: list[Rule] = Field(min_length=1)
+    common: dict[str, float]
+
+    @model_validator(mode="after")
+    def _same_premises(self) -> Self:
+        if any(list(rule.premises) != self.premises for rule in self.rules):
+            raise ValueError("the rules must have the same premises")
+        return self
+
+    @property
+    def premises(self) -> list[str]:
+        return list(self.rules[0].premises)
+
+    def predict(self, inputs: pd.DataFrame) -> Floats:
+        centres, widths, slopes = (
+            np.array([[getattr(each, field) for each in rule.premises.values()] for rule in self.rules])
+            for field in Premise.model_fields
+        )
+        middle = centres.mean(axis=0)
+        local = np.column_stack([[rule.constant for rule in self.rules] + slopes @ middle, slopes])
+        rules = Rules(centres - middle, widths, local, np.array(list(self.common.values())))
+        return rules.predict(
+            inputs[self.premises].to_numpy(float) - middle, inputs[list(self.common)].to_numpy(float)
+        )
+
+
+class Fitted(_Part):
+    """The two models of one vehicle or of all, with the range of each input that they were fitted on."""
+
+    fuzzy: Regression
+    linear: Regression
+    ranges: dict[str, tuple[float, float]]
+    linear_range: tuple[float, float]
+
+    def predict(self, inputs: pd.DataFrame) -> tuple[Floats, Floats]:
+        """By the fuzzy model and by the linear one."""
+        linear = self.linear.predict(inputs)
+        return self.fuzzy.predict(inputs.assign(**{LINEAR_ESTIMATE: linear})), linear
+
+    def range_of(self, premise: str) -> tuple[float, float]:
+        return self.ranges.get(premise, self.linear_range)
+
+    def outside(self, inputs: pd.DataFrame) -> list[str]:
+        """For each row, the names of the inputs beyond their range."""
+        names = np.array(list(self.ranges))
+        low, high = np.array(list(self.ranges.values())).T
+        values = inputs[names].to_numpy(float)
+        return ["; ".join(names[row]) for row in (values < low) | (values > high)]
+
+
+class RideModel(SavedModel):
+    """A vehicle in `prefer_pooled` has a model of its own, which cross-validation found the worse."""
+
+    kind: Literal["ride"] = "ride"
+    version: Literal[1] = 1
+    target: str
+    limit: PositiveFloat | None
+    inputs: list[str] = Field(min_length=1)
+    pooled: Fitted
+    vehicles: dict[str, Fitted]
+    prefer_pooled: list[str]
+
+    @model_validator(mode="after")
+    def _inputs_are_listed(self) -> Self:
+        for fitted in (self.pooled, *self.vehicles.values()):
+            used = {*fitted.fuzzy.premises, *fitted.fuzzy.common} - {LINEAR_ESTIMATE}
+            used |= {*fitted.linear.premises, *fitted.linear.common}
+            if not used <= set(self.inputs) or set(fitted.ranges) != set(self.inputs):
+                raise ValueError("a model's inputs are not those listed")
+        return self
+
+    def predict(self, inputs: pd.DataFrame, vehicles: "pd.Series | None" = None) -> pd.DataFrame:
+        """A row that lacks an input gets NaN and a note. An unknown vehicle gets the pooled model."""
+        own = [name for name in self.vehicles if name not in self.prefer_pooled]
+        vehicles = pd.Series("", inputs.index) if vehicles is None else vehicles
+        parts = []
+        for name, rows in inputs[self.inputs].groupby(vehicles.where(vehicles.isin(own), "")):
+            fitted = self.vehicles.get(name, self.pooled)
+            columns = dict(zip(("predicted", "linear"), fitted.predict(rows), strict=True))
+            used = "vehicle" if name else "pooled"
+            parts.append(
+                pd.DataFrame({**columns, "model": used, "outside_range": fitted.outside(rows)}, rows.index)
+            )
+        result = pd.concat(parts).loc[inputs.index]
+        lacking = inputs[self.inputs].isna()
+        result.loc[lacking.any(axis=1), ["predicted", "linear"]] = np.nan
+        over = (result["predicted"].abs() > (self.limit or np.inf)).astype(object)
+        result.insert(2, "over_limit", over.where(result["predicted"].notna() & bool(self.limit), None))
+        names = np.array(self.inputs)
+        return result.assign(missing=["; ".join(names[row]) for row in lacking.to_numpy()])

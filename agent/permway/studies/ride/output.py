@@ -1,0 +1,121 @@
+"""Writes a study as CSV files, the model and one report."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from permway.report.figures import COLOURS
+from permway.report.page import Page
+from permway.studies.presenting import plot, show_table, trace, write_tables
+from permway.studies.ride.model import Fitted
+from permway.studies.ride.study import POOLED, VEHICLE, Study
+from permway.studies.ride.wording import rules_in_words
+
+MOST_LISTED, MOST_POINTS, MOST_MEMBERSHIP_PLOTS = 100, 4000, 3
+_FORMATS = {"fuzzy vaf": ".2f", "linear vaf": ".2f", "vaf": ".2f", "share": ".0%"}
+
+
+def write_study(study: Study, folder: Path) -> list[str]:
+    """Returns what to tell the user."""
+    tables = {"scores": study.scores, "predictions": study.predictions}
+    if study.trials is not None:
+        rules = [
+            rules_in_words(fitted, study.model.target).assign(model=VEHICLE if name else POOLED, vehicle=name)
+            for name, fitted in {"": study.model.pooled, **study.model.vehicles}.items()
+        ]
+        tables["rules"] = pd.concat(rules)[["model", "vehicle", "rule", "share", "if", "then"]]
+        tables["cross_validation"] = study.trials
+    write_tables(folder, tables)
+    if study.trials is not None:
+        study.model.save(folder / "model.json")
+    _report(study).write(folder / "report.html")
+    figures = [f"{label}: {value}" for label, value in _headline(study).items()]
+    return [*figures, *study.notes, f"Report: {folder / 'report.html'}"]
+
+
+def _headline(study: Study) -> dict[str, str]:
+    facts, rows = {}, study.predictions
+    for score in study.scores[study.scores["model"] != VEHICLE].dropna(subset="fuzzy_vaf").itertuples():
+        label = f"{'VAF' if study.trials is None else 'Held-out VAF'}, {score.model}"
+        facts |= {
+            f"{label}, fuzzy": f"{score.fuzzy_vaf:.2f} %",
+            f"{label}, linear": f"{score.linear_vaf:.2f} %",
+        }
+    if study.model.limit:
+        facts[f"Predicted over {study.model.limit:g}"] = f"{rows['over_limit'].eq(True).sum()} of {len(rows)}"
+    facts["Outside the training range"] = str((rows["outside_range"] != "").sum())
+    if unknown := int(rows["predicted"].isna().sum()):
+        facts["Not predicted, for lack of an input"] = str(unknown)
+    return facts
+
+
+def _report(study: Study) -> Page:
+    model, rows = study.model, study.predictions
+    page = Page("Ride quality study", f"{model.target} from {', '.join(model.inputs)}")
+    page.facts(_headline(study))
+    for note in study.notes:
+        page.note(note)
+    if len(study.scores):
+        _show_accuracy(page, study)
+
+    page.heading("Flagged sections")
+    listed = rows.loc[rows["predicted"].abs().sort_values(ascending=False, kind="stable").index]
+    listed = listed.drop(columns=["over_limit", "missing", "held_out"], errors="ignore")
+    for title, flagged in {
+        "Predicted over the limit": rows["over_limit"].eq(True),
+        "Inputs outside the training range, where the prediction is a guess": rows["outside_range"] != "",
+    }.items():
+        page.subheading(title)
+        if flagged.sum() > MOST_LISTED:
+            page.text(f"The {MOST_LISTED} highest of {flagged.sum()}. predictions.csv has all.")
+        show_table(page, listed[flagged[listed.index]].head(MOST_LISTED))
+
+    page.heading("Rules")
+    page.text(
+        "The pooled model. A premise gives its Gaussian's centre ± SD. rules.csv also has each vehicle's."
+    )
+    show_table(page, rules_in_words(model.pooled, model.target), _FORMATS)
+    _show_memberships(page, model.pooled)
+    if study.trials is not None:
+        page.subheading("Cross-validation of the number of rules")
+        show_table(page, study.trials[study.trials["model"] == POOLED][["rules", "vaf"]], _FORMATS)
+    return page
+
+
+def _show_accuracy(page: Page, study: Study) -> None:
+    page.heading("Accuracy")
+    rows = study.predictions.dropna(subset=["measured", "predicted"])
+    which = "the sections of this table"
+    if "held_out" in rows:
+        rows, which = rows[rows["held_out"].eq(True)], "held-out sections, which took no part in the fit"
+    rows = rows.iloc[:: -(-len(rows) // MOST_POINTS)]
+    measured, target = rows["measured"], study.model.target
+    span = [measured.min(), measured.max()]
+    points = [
+        trace(name, measured, rows[column], "markers", marker={"size": 5, "opacity": 0.6, "color": colour})
+        for name, column, colour in (("linear", "linear", COLOURS[4]), ("fuzzy", "predicted", COLOURS[0]))
+    ]
+    exact = trace("exact", span, span, line={"color": COLOURS[7], "width": 1})
+    page.figure(plot([*points, exact], f"Measured {target}", "Predicted"), f"On {which}.")
+    first = rows.head(MOST_LISTED)
+    order = np.arange(len(first)) + 1
+    curves = [
+        trace(name, order, first[name], mode)
+        for name, mode in (("predicted", "lines"), ("measured", "markers"))
+    ]
+    page.figure(plot(curves, "Row", target), f"The first {len(first)} of them, in the table's order.")
+    page.text(
+        "VAF is the share of the variance accounted for, in per cent. It ignores a steady offset; RMSE does not."
+    )
+    show_table(page, study.scores, _FORMATS)
+
+
+def _show_memberships(page: Page, fitted: Fitted) -> None:
+    for name in fitted.fuzzy.premises[:MOST_MEMBERSHIP_PLOTS]:
+        values = np.linspace(*fitted.range_of(name), 200)
+        curves = [
+            trace(f"rule {number}", values, np.exp(-(((values - each.centre) / each.width) ** 2) / 2))
+            for number, each in enumerate((rule.premises[name] for rule in fitted.fuzzy.rules), 1)
+        ]
+        page.figure(plot(curves, name, "Membership"))

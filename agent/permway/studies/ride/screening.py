@@ -1,0 +1,47 @@
+"""Finds the inputs that act nonlinearly. Only those need stand in a rule's premise."""
+
+import numpy as np
+
+from permway.samples import Floats
+
+MOST_PREMISES = 8
+_MOST_TERMS = 40
+_KNOTS = (0.1, 0.25, 0.5, 0.75, 0.9)
+
+
+def nonlinear_inputs(x: Floats, y: Floats) -> list[int]:
+    """Adds kinks and products to a linear fit while they explain more than the best of so many would by chance."""
+    rows, inputs = x.shape
+    owners: list[tuple[int, ...]] = []
+    columns = []
+    for one in range(inputs):
+        curves = [np.maximum(x[:, one] - knot, 0) for knot in np.quantile(x[:, one], _KNOTS)]
+        curves += [x[:, one] ** 3, *(x[:, one] * x[:, other] for other in range(one + 1))]
+        owners += [(one,)] * (len(_KNOTS) + 1) + [(one, other) for other in range(one + 1)]
+        columns += curves
+    basis = np.linalg.qr(np.column_stack([np.ones(rows), x]))[0].T
+    terms = np.array(columns)
+    terms -= terms @ basis.T @ basis
+    left = y - basis @ y @ basis
+    chosen: list[int] = []
+    for _ in range(min(_MOST_TERMS, (rows - inputs) // 4)):
+        spare, unexplained = rows - len(basis), left @ left
+        sizes = np.einsum("ij,ij->i", terms, terms)
+        gains = np.where(sizes > 1e-8 * rows, (terms @ left) ** 2 / (sizes + 1e-12), 0)
+        best = int(gains.argmax())
+        # A gain must also matter: in a large table, trifles are significant.
+        least_share = max(-np.expm1(-(2 * np.log(len(columns)) + 2) / spare), 0.01)
+        if gains[best] <= max(least_share * unexplained, 1e-7 * rows):
+            break
+        direction = terms[best] / np.sqrt(sizes[best])
+        left = left - direction * (direction @ left)
+        terms -= np.outer(terms @ direction, direction)
+        basis = np.vstack([basis, direction])
+        chosen += [each for each in dict.fromkeys(owners[best]) if each not in chosen]
+        if len(owners[best]) == 1:
+            # An input's effect beyond a kink may itself depend on another input.
+            kinked = columns[best] * x.T
+            terms = np.vstack([terms, kinked - kinked @ basis.T @ basis])
+            columns += list(kinked)
+            owners += [(*owners[best], other) for other in range(inputs)]
+    return chosen[:MOST_PREMISES]
