@@ -115,6 +115,8 @@ def test_an_operator_works_through_every_view_and_text_stays_text(page, centre):
     expect(page.locator("#segment-summary")).to_contain_text(MARKUP)
     page.get_by_role("link", name="Fleet").click()
     expect(page.locator("#vehicles")).to_contain_text(re.compile("unit-7.*Online.*42.*0 of 1 sensor good"))
+    fill_in(page, "Commission", {}, "Confirm")
+    expect(page.locator("#vehicles")).to_contain_text("End commissioning")
     page.get_by_role("link", name="Records").click()
     page.get_by_role("button", name="Tamping records").click()
     records = b"track,start_m,end_m,date\nup,0,100,2025-03-24\n"

@@ -3,6 +3,7 @@
 import csv
 import io
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from alembic.migration import MigrationContext
 from permway.centre import schema
 from permway.centre.accounts import User, remove_user, set_user
 from permway.centre.database import Database, database_url
+from permway.centre.settings import centre_config
 from permway.errors import InputError
 from permway.records import RideSection
 from permway.uplink.messages import utc
@@ -91,6 +93,14 @@ def test_another_address_is_refused_until_there_is_a_user(permway, tmp_path):
     assert "permway centre user" in done.stderr
 
 
+def test_the_documented_configuration_is_valid_and_options_overrule_it(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "centre.md").read_text(encoding="utf-8")
+    (tmp_path / "centre.toml").write_text(manual.partition("```toml")[2].partition("```")[0])
+    config = centre_config(tmp_path / "centre.toml", "mqtt://localhost:1999", "http://127.0.0.1/", port=9)
+    assert (config.port, config.mqtt.port, config.data_dir) == (9, 1999, tmp_path / "centre-data")
+    assert (config.webhook.url.host, config.webhook.token_env) == ("127.0.0.1", "PERMWAY_WEBHOOK_TOKEN")
+
+
 def test_other_sites_cannot_change_or_read_anything(centre):
     centre.take(Vehicle("unit-a").alert())
     for headers in (
@@ -150,7 +160,7 @@ def test_exports_keep_text_as_text_and_forecast_reads_the_passes(either, permway
 def test_tamping_records_are_imported_whole_or_not_at_all(either):
     either.take(Vehicle("unit-a").passing(0))
     header = "Track;Start [km];End [km];Date\r\n"
-    good = "up;1,9;1,75;24.03.2025\r\nupp;2,0;2,5;25.03.2025\r\n"
+    good = "UP;1,9;1,75;24.03.2025\r\nupp;2,0;2,5;25.03.2025\r\n"
     refused = upload(either, "maintenance", header + good + "up;3,0;3,5;24.03.2999\r\n", name="tamping.csv")
     assert (refused.status_code, rows(either, "maintenance")) == (422, [])
     assert refused.json()["detail"].startswith("tamping.csv, line 4")

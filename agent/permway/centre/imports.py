@@ -1,6 +1,7 @@
 """Takes in tamping records and recording-car runs. A file with a bad row changes nothing."""
 
 import math
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from permway.centre.actions import Work, store_work, work_problem
 from permway.centre.database import Database, count
 from permway.centre.gains import RECORDING_CAR
 from permway.centre.intake import is_usable_time
+from permway.centre.network import track_names
 from permway.centre.schema import segments
 from permway.centre.settings import CentreConfig
 from permway.config.logs import TextOptions
@@ -28,12 +30,12 @@ class Importer:
         self._database, self._config, self._route = database, config, route
 
     def maintenance(self, path: Path, options: TextOptions, who: str, now_s: float) -> dict[str, Any]:
+        table, unknown = self._on_known_tracks(read_tamping(path, options))
         works = []
-        for row in read_tamping(path, options).itertuples():
+        for row in table.itertuples():
             works.append(Work(row.track, row.start_m, row.end_m, row.time_s))
             if problem := work_problem(works[-1], now_s):
                 raise InputError(f"{path}, line {row.Index}: {problem}")
-        unknown = self._unknown_tracks({work.track for work in works})
         with self._database.write() as connection:
             store_work(connection, works)
             audit.record(connection, now_s, who, "imported maintenance", f"{path.name}: {len(works)} records")
@@ -44,7 +46,7 @@ class Importer:
         table = table[table.sd_mm.notna()]
         if table.empty:
             raise InputError(f"{path}: it has no whole segment with a measured level")
-        unknown = self._unknown_tracks(set(table.track))
+        table, unknown = self._on_known_tracks(table)
         of_tracks = segments.c.track.in_(set(table.track))
         with self._database.read() as connection:
             known = connection.execute(
@@ -94,8 +96,18 @@ class Importer:
             sd_limit_mm=limit_mm or next(iter(levels), None),
         )
 
-    def _unknown_tracks(self, names: set[str]) -> list[str]:
-        """Worth telling, since a misspelt name would otherwise change nothing and go unseen."""
+    def _on_known_tracks(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """Tracks spelt as the fleet spells them, and the names that match none, which are often misspelt."""
         with self._database.read() as connection:
-            known = set(connection.scalars(select(segments.c.track).distinct()))
-        return sorted(names - known - set(self._route.by_name if self._route else ()))
+            known = {*track_names(connection), *(self._route.by_name if self._route else ())}
+
+        def spelt(name: str) -> str:
+            alike = [other for other in known if _plain(other) == _plain(name)]
+            return alike[0] if len(alike) == 1 else name
+
+        names = {name: spelt(name) for name in set(table.track)}
+        return table.assign(track=table.track.astype(str).map(names)), sorted(set(names.values()) - known)
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

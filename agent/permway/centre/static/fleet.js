@@ -2,7 +2,7 @@
 
 import { change } from "./actions.js";
 import { get } from "./api.js";
-import { $, action, h, show, soft, table, warning } from "./dom.js";
+import { $, action, ask, h, show, soft, table, warning } from "./dom.js";
 import { age, count, defectLink, kind, minute, now, words } from "./format.js";
 
 const SILENT_MS = 10 * 60000;
@@ -43,7 +43,14 @@ function agreement(vehicle) {
 function service(vehicle) {
   const { commissioning } = vehicle;
   if (vehicle.commissioning_on_board) return [warning("Commissioning"), line(soft("set on board"))];
-  const toggle = () => change(`vehicles/${encodeURIComponent(vehicle.vehicle)}`, { commissioning: !commissioning });
+  const toggle = () =>
+    ask({
+      title: `${commissioning ? "Put into service" : "Commission"}: ${vehicle.vehicle}`,
+      note: commissioning ? "Its reports will page the controller." : "Its reports will page nobody, and its passes will change no segment.",
+      fields: [],
+      button: "Confirm",
+      submit: () => change(`vehicles/${encodeURIComponent(vehicle.vehicle)}`, { commissioning: !commissioning }),
+    });
   return [commissioning ? warning("Commissioning") : "In service", " ", action(commissioning ? "End commissioning" : "Commission", toggle, "quiet")];
 }
 
