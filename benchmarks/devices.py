@@ -173,7 +173,7 @@ def endure(folder, hours, rate_hz, **pace):
     settled_mb = list(memory_mb.values())[len(memory_mb) // 6 :]
     print(f"{hours} h at {rate_hz} Hz in blocks of {pace['tick_s']} s: {dict(tally)}, {bench.counts()}")
     print(f"  MB at each 24th of it, with the simulator's log: {list(memory_mb.values())}")
-    print(f"  range after the first sixth: {np.ptp(settled_mb):.1f} MB")
+    print(f"  greatest rise after the first sixth: {max(settled_mb) - settled_mb[0]:.1f} MB")
 
 
 def day(folder):
