@@ -98,4 +98,4 @@ def _markov(rng: np.random.Generator, winter: Winter, km: Array, anomaly: Array)
             left_km -= rng.exponential(1 / (up + down))
             state += (left_km > 0) * np.where(rng.random(winter.trips) * (up + down) < up, 1, -1)
         states[:, section] = state
-    return np.array([1.0, *np.add(winter.late_min, 2)])[states]
+    return np.take([1.0, *np.add(winter.late_min, 2)], states)

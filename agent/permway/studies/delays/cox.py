@@ -17,7 +17,7 @@ _PRIOR_EVENTS = 5.0
 
 @dataclass(frozen=True, slots=True)
 class CoxFit:
-    """`baselines` has, by event number, the kilometres of events and the cumulative hazard at mean weather."""
+    """`baselines` has, by event number, the events' kilometres and the cumulative hazard in mean weather."""
 
     coefficients: Floats
     errors: Floats
@@ -33,7 +33,7 @@ class _Stratum:
         self.km, ties = np.unique(sections["end_km"][self._event], return_counts=True)
         self._enters = np.searchsorted(self.km, sections["start_km"], "right")
         self._leaves = np.searchsorted(self.km, sections["end_km"], "right")
-        # For each event: its place, and the share of the events tied with it that Efron takes out of the risk.
+        # For each event: its place, and the share of its ties that Efron takes out of the risk.
         self._place = np.repeat(np.arange(len(ties)), ties)
         self._share = np.concatenate([np.arange(count) / count for count in ties])
 
@@ -76,7 +76,8 @@ def fit_cox(sections: pd.DataFrame, covariates: pd.DataFrame, stratified: bool =
     }
 
     def evaluate(values: Floats) -> Evaluation:
-        return Evaluation(*map(sum, zip(*(each.evaluate(values) for each in strata.values()), strict=True)))
+        parts = zip(*(each.evaluate(values) for each in strata.values()), strict=True)
+        return Evaluation._make(np.sum(part, axis=0) for part in parts)
 
     values, best = maximise(evaluate, np.zeros(len(terms)), terms)
     errors = np.sqrt(np.diag(covariance(best.information, terms)))

@@ -60,9 +60,7 @@ def covariance(information: Floats, terms: Sequence[str]) -> Floats:
 
 
 def _undetermined(term: str) -> FitError:
-    return FitError(
-        f"the fit does not converge for {term}: it has too few events on one side, or follows from other terms"
-    )
+    return FitError(f"the fit does not converge for {term}: too few events on one side, or nearly collinear")
 
 
 def hazard_ratios(model: str, terms: Sequence[str], coefficients: Floats, errors: Floats) -> pd.DataFrame:

@@ -113,7 +113,7 @@ def fit_models(sections: pd.DataFrame, covariates: pd.DataFrame, options: FitOpt
     )
     return Fit(
         model,
-        marked.join(covariates.drop(columns=marked.columns, errors="ignore")),
+        marked.join(covariates.drop(columns=[*marked, "line"], errors="ignore")),
         pd.concat(ratios, ignore_index=True),
         pd.DataFrame(tests, columns=["test", "statistic", "error", "dof", "p_value"]),
         search,

@@ -20,7 +20,7 @@ _NUDGE = 1e-5
 
 @dataclass(frozen=True, slots=True)
 class ChainFit:
-    """A row for each move: the log rate per km at mean weather, the covariates, then a step at each change."""
+    """A row for each move: the log rate per km in mean weather, the covariates, then each change's step."""
 
     changes_km: list[float]
     coefficients: Floats
@@ -37,7 +37,7 @@ def change_names(count: int) -> list[str]:
 
 
 class Chain:
-    """`sections` has `start_km`, `end_km`, `state`, and `state_before`, which is NaN where it was not seen."""
+    """`sections` has `start_km`, `end_km`, `state`, and `state_before`, NaN where it was not seen."""
 
     def __init__(self, sections: pd.DataFrame, covariates: pd.DataFrame, states: list[str]) -> None:
         seen = sections["state_before"].notna().to_numpy()

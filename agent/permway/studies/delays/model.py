@@ -39,7 +39,7 @@ def state_names(limits_min: list[float]) -> list[str]:
 
 
 class DelayModel(SavedModel):
-    """`chain` has a row for each move: the log rate per km in mean weather, the covariates, then the steps."""
+    """`chain` has a row a move: the log rate per km in mean weather, the covariates, then the steps."""
 
     kind: Literal["delays"] = "delays"
     version: Literal[1] = 1
@@ -93,7 +93,7 @@ class DelayModel(SavedModel):
         return pd.concat([pd.Series(km, name="km"), states.drop(columns="no_primary_delay")], axis=1)
 
     def predict(self, sections: pd.DataFrame, covariates: pd.DataFrame) -> pd.DataFrame:
-        """At each arrival of a train that left on time: each state's chance, and that of no primary delay yet.
+        """At each arrival of a train that left on time: the chance of each state and of no primary delay.
 
         `sections` has `run`, `start_km` and `end_km`, in running order. A section's weather also covers
         any gap before it. From a section without weather onwards, a trip's chances are NaN.

@@ -11,7 +11,7 @@ from permway.studies.delays.model import state_names
 from permway.studies.delays.study import Study
 from permway.studies.presenting import plot, show_table, trace, write_tables
 
-MOST_CURVES, MOST_LISTED = 4, 100
+MOST_CURVES, MOST_LISTED = 4, 20
 _FORMATS = {"p value": ".2g", **dict.fromkeys(("hazard ratio", "low", "high"), ".4f")}
 
 
@@ -36,9 +36,9 @@ def write_study(study: Study, folder: Path) -> list[str]:
 
 
 def _sections(fit: Fit) -> pd.DataFrame:
-    table = fit.sections.drop(columns=["run", "state_before", "departure_s", "arrival_s"], errors="ignore")
+    table = fit.sections.drop(columns=["state_before", "departure_s", "arrival_s"], errors="ignore")
     names = dict(enumerate(state_names(fit.model.late_min)))
-    return table.assign(primary=table["primary"].astype(int), state=table["state"].map(names))
+    return table.assign(primary=table["primary"].astype(int), state=table["state"].map(names)).reset_index()
 
 
 def _headline(study: Study) -> dict[str, str]:
@@ -84,15 +84,10 @@ def _report(study: Study) -> Page:
     )
 
     page.heading("Predictions")
-    trips = study.predictions
-    last = (trips["trip"] != trips["trip"].shift(-1)) | (
-        trips["to_km"] == trips.groupby("trip")["to_km"].transform("last")
-    )
-    worst = trips[last].drop(columns="from_km").sort_values("punctual", kind="stable").head(MOST_LISTED)
-    page.text(
-        f"The {len(worst)} trips least likely to end on time in their weather. predictions.csv has all."
-    )
-    show_table(page, worst, {name.replace("_", " "): ".1%" for name in worst.columns[2:]})
+    ends = study.predictions.groupby("run").tail(1).drop(columns=["run", "from_km"])
+    worst = ends.sort_values("punctual", kind="stable").head(MOST_LISTED)
+    page.text(f"The {len(worst)} trips least likely to end on time in their weather.")
+    show_table(page, worst, {name.replace("_", " "): ".1%" for name in worst.columns[3:]})
     return page
 
 

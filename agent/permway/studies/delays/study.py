@@ -55,10 +55,18 @@ def run_study(
     steady = model.weather(given)
     notes += [f"'{name}' counts as yes or no." for name in steady if is_precipitation(name)]
     notes += _beyond(model, pd.DataFrame([steady]), "The given weather")
-    predictions = sections[["trip", "from_km", "to_km"]].join(model.predict(sections, covariates))
+    predictions = sections[["trip", "run", "from_km", "to_km"]].join(model.predict(sections, covariates))
     if unknown := int(predictions["punctual"].isna().sum()):
         notes.append(f"Arrivals without a prediction, as weather is missing on the way: {unknown}.")
-    return Study(model, fit, steady, model.survival(steady), model.punctuality(steady), predictions, notes)
+    return Study(
+        model,
+        fit,
+        steady,
+        model.survival(steady),
+        model.punctuality(steady),
+        predictions.reset_index(),
+        notes,
+    )
 
 
 def _beyond(model: DelayModel, covariates: pd.DataFrame, what: str) -> list[str]:

@@ -19,7 +19,7 @@ def lengths_by_period_km(start_km: Floats, end_km: Floats, changes_km: list[floa
 
 
 def transition(rates: Floats, length_km: Floats) -> tuple[Floats, Floats]:
-    """exp(Q·length) as [from, to, section], and its derivative by each log rate as [move, from, to, section]."""
+    """exp(Q·length) as [from, to, section], and its derivative by log rate as [move, from, to, section]."""
     return (_two_states if len(rates) == 2 else _many_states)(rates * length_km)
 
 
@@ -35,7 +35,7 @@ def _two_states(expected: Floats) -> tuple[Floats, Floats]:
 
 
 def _many_states(expected: Floats) -> tuple[Floats, Floats]:
-    """Such a chain is reversible, so a diagonal scaling makes Q symmetric and its eigenvectors safe to use."""
+    """Such a chain is reversible, so a diagonal scaling makes Q symmetric and safe to decompose."""
     expected = expected + 1e-30
     up, down = expected[::2].T, expected[1::2].T
     count, states = len(up), up.shape[1] + 1
@@ -55,4 +55,4 @@ def _many_states(expected: Floats) -> tuple[Floats, Floats]:
         for origin, to in moves(states)
     ]
     probabilities = (right * np.exp(values)[:, None]) @ left
-    return np.moveaxis(probabilities, 0, -1), np.moveaxis(slopes, 1, -1) * expected[:, None, None]
+    return np.moveaxis(probabilities, 0, -1), np.moveaxis(np.array(slopes), 1, -1) * expected[:, None, None]

@@ -73,9 +73,8 @@ def _read_hourly(weather: WeatherTable) -> pd.DataFrame:
 
 def _in_space_km(lat: Floats, lon: Floats) -> Floats:
     lat, lon = np.radians(lat), np.radians(lon)
-    return _EARTH_RADIUS_KM * np.column_stack(
-        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    )
+    axes = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
+    return np.column_stack([_EARTH_RADIUS_KM * each for each in axes])
 
 
 def _spots_km(path: Path, sections: pd.DataFrame, weather: WeatherTable) -> Floats | None:

@@ -37,7 +37,7 @@ def _seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     for _ in range(count):
         chosen.append(points[rng.choice(len(points), p=nearest / nearest.sum())])
         nearest = np.minimum(nearest, ((points - chosen[-1]) ** 2).sum(axis=1) + 1e-12)
-    return 0.7 * np.array(chosen)
+    return np.array([0.7 * point for point in chosen])
 
 
 def _memberships(squared_distances: Floats, fuzziness: float) -> Floats:

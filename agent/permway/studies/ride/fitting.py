@@ -1,4 +1,4 @@
-"""Fits the fuzzy and the linear model to one set of rows, choosing the number of rules by cross-validation."""
+"""Fits the fuzzy and the linear model to some rows, choosing the number of rules by cross-validation."""
 
 from dataclasses import dataclass
 

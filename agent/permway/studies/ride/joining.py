@@ -61,7 +61,7 @@ def _join(folder: Path, route: Route | None) -> pd.DataFrame:
 
 
 def _under(sections: pd.DataFrame, places_m: Floats, segments: pd.DataFrame) -> pd.DataFrame:
-    """From the segments of the same pass: the largest of the peaks, and the rms of the deviations by length."""
+    """From the segments of the same pass: the largest peak, and the deviations' rms by length."""
     starts_m = np.unique(segments["start_m"])
     samples = pd.DataFrame(
         {

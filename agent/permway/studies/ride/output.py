@@ -31,11 +31,13 @@ def write_study(study: Study, folder: Path) -> list[str]:
         study.model.save(folder / "model.json")
     _report(study).write(folder / "report.html")
     figures = [f"{label}: {value}" for label, value in _headline(study).items()]
-    return [*figures, *study.notes, f"Report: {folder / 'report.html'}"]
+    heading = f"{study.model.target} from {', '.join(study.model.inputs)}"
+    return [heading, *figures, *study.notes, f"Report: {folder / 'report.html'}"]
 
 
 def _headline(study: Study) -> dict[str, str]:
-    facts, rows = {}, study.predictions
+    facts: dict[str, str] = {}
+    rows = study.predictions
     for score in study.scores[study.scores["model"] != VEHICLE].dropna(subset="fuzzy_vaf").itertuples():
         label = f"{'VAF' if study.trials is None else 'Held-out VAF'}, {score.model}"
         facts |= {
@@ -105,9 +107,7 @@ def _show_accuracy(page: Page, study: Study) -> None:
         for name, mode in (("predicted", "lines"), ("measured", "markers"))
     ]
     page.figure(plot(curves, "Row", target), f"The first {len(first)} of them, in the table's order.")
-    page.text(
-        "VAF is the share of the variance accounted for, in per cent. It ignores a steady offset; RMSE does not."
-    )
+    page.text("VAF is the variance accounted for, in per cent. It ignores a steady offset; RMSE does not.")
     show_table(page, study.scores, _FORMATS)
 
 

@@ -10,7 +10,7 @@ _KNOTS = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
 def nonlinear_inputs(x: Floats, y: Floats) -> list[int]:
-    """Adds kinks and products to a linear fit while they explain more than the best of so many would by chance."""
+    """Adds kinks and products to a linear fit while they explain more than chance would."""
     rows, inputs = x.shape
     owners: list[tuple[int, ...]] = []
     columns = []

@@ -46,9 +46,9 @@ def run_study(
     route: Route | None = None,
 ) -> Study:
     columns = columns or Columns()
-    table = read_sections(path, reading, columns.vehicle, route)
+    wanted = how.target if isinstance(how, RideModel) else columns.target
+    table = read_sections(path, reading, wanted, columns.vehicle, route)
     notes: list[str] = []
-    given = isinstance(how, RideModel)
     if isinstance(how, RideModel):
         name, names = how.target, how.inputs
     else:
@@ -83,7 +83,7 @@ def run_study(
 
     predicted = model.predict(inputs, vehicles)
     predictions = labels_of(table).assign(measured=target).join(predicted)
-    if not given:
+    if trials is not None:
         predictions["held_out"] = held_out.astype(object).where(complete, None)
     if not path.is_dir():
         predictions = predictions.reset_index()

@@ -18,12 +18,13 @@ from permway.studies.variables import column_named, find_column, holds_numbers, 
 from permway.tables import read_table
 from permway.tables.names import squeezed
 
+USUAL_TARGET = "y_qst_mps2"
 MOST_INPUTS = 60
 _VEHICLE = dict.fromkeys(("vehicle_id", "vehicle_no", "vehicle_number", "unit", "car"), "vehicle")
 _SECTION = dict.fromkeys(("section_id", "section_no", "section_number"), "section")
 _PLACES = ["start_m", "end_m", "start_km", "end_km", "from_km", "to_km", "chainage_m", "chainage", "km"]
 _LABELS = ["vehicle", "section", "id", "track", *_PLACES, "time", "date"]
-_IGNORED = {"lat", "lon", "index", "row", "no", "journey", "pass", "run"}
+_IGNORED = {"lat", "lon", "index", "row", "no", "journey", "pass", "run", "unnamed_0"}
 # One estimator may not predict another: where it is measured, so is the target.
 _ESTIMATORS = [each.name for each in fields(RideSection) if each.name.endswith(("_mps2", "_kn"))]
 _MOST_LEVELS = 8
@@ -43,7 +44,9 @@ class Columns:
     limit: float | None = None
 
 
-def read_sections(path: Path, reading: TextOptions, vehicle: str | None, route: Route | None) -> pd.DataFrame:
+def read_sections(
+    path: Path, reading: TextOptions, target: str | None, vehicle: str | None, route: Route | None
+) -> pd.DataFrame:
     """A table, or the joined output of replay if `path` is a folder."""
     if path.is_dir():
         return join_replays(path, route)
@@ -51,7 +54,16 @@ def read_sections(path: Path, reading: TextOptions, vehicle: str | None, route: 
         raise InputError(f"{path}: --route is for joining replay's output, so give its folder")
     labels = ["vehicle", "section", "track"]
     aliases = _SECTION | ({vehicle: "vehicle"} if vehicle else _VEHICLE)
-    return read_table(path, texts=labels, optional=labels[bool(vehicle) :], aliases=aliases, options=reading)
+    # Naming it converts its unit, so that the limit holds.
+    usual = [USUAL_TARGET] if (target or USUAL_TARGET) == USUAL_TARGET else []
+    return read_table(
+        path,
+        texts=labels,
+        numbers=usual,
+        optional=labels[bool(vehicle) :] + usual,
+        aliases=aliases,
+        options=reading,
+    )
 
 
 def labels_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -75,8 +87,8 @@ def choose_target(path: Path, table: pd.DataFrame, given: str | None, notes: lis
     if given:
         ours = [name for name in table if _estimator(name) and _estimator(name) == _estimator(given)]
         return find_column(table, given) or next(iter(ours), None) or column_named(path, table, given)
-    if found := next(filter(None, (find_column(table, name) for name in ("y_qst_mps2", "y_qst"))), None):
-        return found
+    if USUAL_TARGET in table:
+        return USUAL_TARGET
     numeric = [name for name in table if name not in _LABELS and holds_numbers(table[name])]
     likely = [
         name for name in numeric if "yqst" in squeezed(name) or name in ("y", "target") or _estimator(name)
@@ -84,7 +96,9 @@ def choose_target(path: Path, table: pd.DataFrame, given: str | None, notes: lis
     if not numeric:
         raise InputError(f"{path}: no column holds numbers")
     target = str(likely[0] if likely else numeric[-1])
-    notes.append(f"There is no y_qst_mps2, so '{target}' is taken as the target. --target chooses another.")
+    notes.append(
+        f"There is no {USUAL_TARGET}, so '{target}' is taken as the target. --target chooses another."
+    )
     return target
 
 
@@ -118,7 +132,7 @@ def choose_inputs(
             continue
         values = numbers_in(path, table, [name])[name]
         if "radius" in name:
-            # Straight track is written as an empty, zero or infinite radius, which only curvature can express.
+            # Straight track has an empty, zero or infinite radius, which only curvature can express.
             inputs += [_CURVATURE + name, *([name] if (values.abs() > 0).all() else [])]
         elif values.isna().mean() > _LARGEST_EMPTY_SHARE and not columns.inputs:
             notes.append(f"'{name}' is empty in {values.isna().mean():.0%} of the rows, so it is left out.")
