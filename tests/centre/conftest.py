@@ -1,3 +1,4 @@
+import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
 
@@ -38,7 +39,10 @@ def bench_on(folder, url=None):
     config = CentreConfig(port=0, data_dir=folder)
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(database_url(folder, url))))
-        address = stack.enter_context(serving(database, config, None))
+        serve = serving(database, config, None)
+        address = serve.__enter__()
+        # A server takes a fifth of a second to stop, which no test needs to wait for.
+        stack.callback(threading.Thread(target=serve.__exit__, args=(None, None, None)).start)
         yield Bench(
             database, config, stack.enter_context(Api(base_url=address, trust_env=False, verify=False))
         )

@@ -61,6 +61,7 @@ def test_a_defect_appears_sounds_is_acknowledged_and_stays_so_after_a_restart(pa
         expect(row).to_contain_text("Acknowledged")
         expect(page.locator("#sounding")).to_be_hidden()
 
+        page.add_style_tag(content="#banners > #stalled { animation-delay: 3s !important }")
         centre.kill()
         expect(page.locator("#stalled")).to_be_visible()
         centre.start()
@@ -72,6 +73,21 @@ def test_a_defect_appears_sounds_is_acknowledged_and_stays_so_after_a_restart(pa
         expect(page.locator("#broker")).to_contain_text("No new alerts can arrive")
         mosquitto.start()
         expect(page.locator("#broker")).to_be_hidden()
+
+
+def test_alerts_without_a_place_on_a_route_open_too(page, centre):
+    vehicle, nothing = Vehicle("unit-7"), {"chainage_m": None, "track": "unmapped", "day": 199}
+    fault = vehicle.alert(kind="sensor_dead", subject="bogie_y", **nothing).model_copy(update={"value": None})
+    centre.take(
+        vehicle.passing(199, track="unmapped"), vehicle.alert(track="unmapped", lat=52.0, lon=5.03), fault
+    )
+    page.goto(str(centre.api.base_url))
+    for place in ("Vehicle unit-7", "Unmapped · 52.00000, 5.03000"):
+        page.get_by_role("link", name=place).click()
+        expect(page.locator("#summary h2")).to_have_text(place)
+        expect(page.locator("#history-box")).to_be_hidden()
+    expect(page.locator("#trace")).to_have_text("No vehicle has sent the profile here.")
+    assert len(centre.api.read("map")["unmapped"]) == 3
 
 
 def test_an_operator_works_through_every_view_and_text_stays_text(page, centre):

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 # A collector that has not written its row for this long is taken to have stopped.
 SILENT_S = 15.0
 _TICK_S = 1.0
+_STARVED_S = 5.0
 _IDLE_S = 0.1
 # Mosquitto lets an MQTT 3.1.1 client have this many unacknowledged.
 _BACKLOG_MESSAGES = 20
@@ -53,7 +54,7 @@ class Collector:
             for suffix, topics in groups.items()
         ]
         self._connections = 0
-        self._tick_at_s = 0.0
+        self._tick_at_s = self._worked_s = 0.0
         self._told: str | None = ""
         self._has_work = True
         self._has_backlog = False
@@ -85,11 +86,12 @@ class Collector:
                 link.acknowledge()
                 self._has_work = True
         problem = next((link.problem for link in self._links if link.problem), None)
-        if is_tick := problem != self._told or time.monotonic() >= self._tick_at_s:
+        if problem != self._told or time.monotonic() >= self._tick_at_s:
             self._tick(problem, time.time())
         # A broker's queue is short and forgets, so emptying it comes first. Passes are safe while they wait.
-        if self._has_work and (is_tick or not self._has_backlog):
+        if self._has_work and (not self._has_backlog or time.monotonic() > self._worked_s + _STARVED_S):
             self._has_work = catch_up(self._database, self._limits, time.time())
+            self._worked_s = time.monotonic()
 
     def _tick(self, problem: str | None, now_s: float) -> None:
         connections, requests = sum(link.connections for link in self._links), []

@@ -33,7 +33,7 @@ from permway.replay.output import REPORT, write_results
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 from permway.uplink.messages import Alert, Batch
 
-SPEEDUP = 15.0
+SPEEDUP = 20.0
 HISTORY_DAYS = 182
 _LIMITS = Limits()
 # Tamped this long ago, and nobody wrote it down.
