@@ -20,7 +20,7 @@ from permway.studies.delays import fitting as delay_fitting
 from permway.studies.delays import study as delay_study
 from permway.studies.delays.markov import Chain
 from permway.studies.ride.fitting import PAPER, FitOptions
-from permway.studies.ride.study import run_study
+from permway.studies.ride.study import VEHICLE, run_study
 from permway_sim.fleet import simulate_fleet
 from permway_sim.trips import Winter, simulate_trips
 
@@ -53,10 +53,8 @@ def ride(path, seeds):
         for seed in seeds:
             make(seed).to_csv(path, index=False)
             scores.append(run_study(path, TextOptions(), how).scores)
-        pooled, own = (
-            pd.DataFrame(each.iloc[0] for each in scores),
-            pd.concat(scores).query("model == @VEHICLE"),
-        )
+        pooled, every = pd.DataFrame(each.iloc[0] for each in scores), pd.concat(scores)
+        own = every[every["model"] == VEHICLE]
         fuzzy, linear = pooled["fuzzy_vaf"], pooled["linear_vaf"]
         each = (
             f"; per vehicle {own['fuzzy_vaf'].mean():.2f} ({own['fuzzy_vaf'].min():.2f})" if len(own) else ""
@@ -110,7 +108,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.parts:

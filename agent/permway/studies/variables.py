@@ -11,6 +11,7 @@ from permway.tables import column_key
 from permway.tables.names import squeezed
 from permway.tables.numbers import is_missing, is_number
 
+_NUMBER_LIKE = r"\W*\d[\W\deE]*"
 _ANSWERS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
 
 
@@ -30,10 +31,11 @@ def _written(column: pd.Series) -> pd.Series:
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """True also if a few cells are spoilt, so that those are reported and the column is not passed over."""
+    """True also if cells are spoilt, so that those are reported and the column is not passed over."""
     if pd.api.types.is_numeric_dtype(column):
         return bool(column.notna().any())
-    return bool(_written(column).map(lambda text: is_number(text) or text.lower() in _ANSWERS).mean() > 0.5)
+    texts = _written(column)
+    return bool((texts.str.fullmatch(_NUMBER_LIKE) | texts.str.lower().isin(_ANSWERS)).mean() > 0.5)
 
 
 def numbers_in(path: Path, frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -77,7 +77,7 @@ def test_the_search_finds_two_changes_and_the_chain_recovers_its_ratios(study):
     assert within_errors(found, "punctual_to_delayed", [*winter.ratios[0], 4, 0.25])
     assert within_errors(found, "delayed_to_punctual", [*winter.ratios[1], 0.5, 2])
     assert found.fit.tests.set_index("test").loc[CHANGE_TEST, "p_value"] < 1e-6
-    punctual = found.fit.sections["state"].eq(0).groupby(found.predictions["to_km"]).mean()
+    punctual = found.fit.sections["state"].eq(0).groupby(found.fit.sections["to_km"]).mean()
     np.testing.assert_allclose(found.predictions.groupby("to_km")["punctual"].mean(), punctual, atol=0.05)
 
 
@@ -130,6 +130,7 @@ LOST = (TABLE["actual_arrival"] - TABLE["planned_arrival"]) - (
             {},
             "does not converge for 'fault' in primary_delay",
         ),
+        (TABLE.assign(temperature=["1.5", *["(2.5)"] * (len(TABLE) - 1)]), {}, "line 3: .* in 'temperature'"),
         (TABLE, {"changes_km": (900,)}, "change at km 900"),
         (TABLE, {"covariates": ("wind",)}, "no column 'wind'"),
         (TABLE.assign(humidity=["damp", *TABLE["humidity"][1:]]), {}, "line 2: 'damp' in 'humidity'"),

@@ -67,3 +67,10 @@ def test_the_simulated_body_leans_as_its_springs_say_and_stiffens_on_its_stops()
     per_mps2 = body.empty_kg * (body.centre_above_roll_axis_m + body.empty_kg * 9.81 / body.lateral_n_per_m)
     assert gentle == pytest.approx(per_mps2 / (body.roll_nm_per_rad - per_mps2 * 9.81), rel=1e-3)
     assert hard < 0.7 * gentle
+
+
+def test_a_ripple_over_two_inputs_is_learnt():
+    rng = np.random.default_rng(5)
+    x = uniform_inputs(rng, 600, 5)
+    _, fuzzy, linear = held_out(x.assign(y=np.sin(8 * x.x1) * np.cos(8 * x.x2) + rng.normal(0, 0.05, 600)))
+    assert fuzzy > 90 > 10 > linear

@@ -88,7 +88,8 @@ def _in_running_order(
         if name in clocks:
             day = (clocks[name]["wall_s"] // SECONDS_PER_DAY).fillna(day)
     reused = sections.duplicated(["trip", "start_km"]).groupby(table["trip"]).transform("any")
-    again = (reused & (by_name["start_km"].diff() <= 0)).groupby(table["trip"]).cumsum()
+    at_origin = sections["start_km"] == by_name["start_km"].transform("min")
+    again = (reused & (at_origin | (by_name["start_km"].diff() < 0))).groupby(table["trip"]).cumsum()
     first_day = day.groupby([table["trip"], again]).transform("first").where(reused, 0)
     sections["run"] = sections.groupby([table["trip"], first_day]).ngroup()
     refuse_rows(

@@ -44,6 +44,8 @@ def run_study(
     else:
         sections = recorded_trips(sections, notes)
         covariates = covariates_of(path, sections, others.loc[sections.index], how.covariates, weather)
+        if how.covariates is None and (unused := [name for name in others if name not in covariates]):
+            notes.append(f"Columns not taken as weather: {', '.join(unused)}.")
         try:
             fit = fit_models(sections, covariates, how)
         except InputError as error:

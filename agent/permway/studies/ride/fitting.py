@@ -66,10 +66,9 @@ def vaf(measured: Floats, predicted: Floats) -> float:
 
 def fit_rows(inputs: pd.DataFrame, target: pd.Series, section: Ints, options: FitOptions) -> Fit:
     """Rows with the same `section` stay on one side of every fold."""
-    if len(inputs) < (
-        least := max(2 * len(inputs.columns), len(inputs.columns) + 10, 2 * (options.clusters or 0))
-    ):
-        raise InputError(f"too few rows: {len(inputs)} to fit, and {len(inputs.columns)} inputs need {least}")
+    least = max(2 * len(inputs.columns), len(inputs.columns) + 10, 2 * (options.clusters or 0))
+    if len(inputs) < least:
+        raise InputError(f"too few rows: {len(inputs)} for a fit that needs {least}")
     if np.ptp(target) == 0:
         raise InputError(f"the target '{target.name}' is constant")
     unusable = unusable_columns(inputs)
@@ -83,26 +82,21 @@ def fit_rows(inputs: pd.DataFrame, target: pd.Series, section: Ints, options: Fi
     x = _standardised(usable)[order]
     linear = _in_units(_rules(*_parted(x, []), y, 1, options, 0)[0], x[:, :0], [], usable, target)
     estimate = linear.predict(usable)
-    # A spring stiffens with the sum of its loads, which no single input shows, and the linear estimate does.
-    offers = [usable]
-    if options.tuned and len(usable.columns) > 1 and np.ptp(estimate) > 1e-9 * np.ptp(target):
-        offers.append(usable.assign(**{LINEAR_ESTIMATE: estimate}))
     few = slice(_MOST_ROWS_TO_CHOOSE)
     sections = np.unique(section[order][few], return_inverse=True)[1]
     folds = rng.permutation(sections.max() + 1)[sections] % _FOLDS
-    choices: list[tuple[float, pd.DataFrame, list[int], int, dict[int, float]]] = []
-    for offer in offers:
-        x = _standardised(offer)[order]
-        premises = every = list(range(x.shape[1]))
-        if options.tuned:
-            premises = nonlinear_inputs(x[few], y[few]) or (every if options.clusters else [])
-        if offer is usable or every[-1] in premises:
-            errors = _cross_validate(x[few], y[few], folds, premises, options)
-            count = options.clusters or _fewest_good(errors)
-            if offer is usable or (count > 1 and errors[count] * (1 + _WORTHWHILE) < choices[0][0]):
-                choices.append((errors[count], offer, premises if count > 1 else [], count, errors))
-    _, offer, premises, count, errors = choices[-1]
-    z, w = _parted(_standardised(offer)[order], premises)
+    offer, errors = usable, _cross_validate(x[few], y[few], folds, options)
+    # A spring stiffens with the sum of its loads, which no single input shows, and the linear estimate does.
+    if options.tuned and len(usable.columns) > 1 and np.ptp(estimate) > 1e-9 * np.ptp(target):
+        other = usable.assign(**{LINEAR_ESTIMATE: estimate})
+        x = _standardised(other)[order]
+        if len(usable.columns) in _premises(x[few], y[few], options):
+            tried = _cross_validate(x[few], y[few], folds, options)
+            if _fewest_good(tried) > 1 and min(tried.values()) * (1 + _WORTHWHILE) < min(errors.values()):
+                offer, errors = other, tried
+    x, count = _standardised(offer)[order], _fewest_good(errors)
+    premises = _premises(x[few], y[few], options) if count > 1 else []
+    z, w = _parted(x, premises)
     starts = [_rules(z, w, y, count, options, seed) for seed in range(_STARTS if len(y) < 5000 else 1)]
     rules, unsettled = min(starts, key=lambda each: float(np.var(y - each[0].predict(z, w))))
     notes += [
@@ -144,18 +138,25 @@ def _rules(
     return rules, [] if settled else ["tuning"]
 
 
-def _cross_validate(
-    x: Floats, y: Floats, folds: Ints, premises: list[int], options: FitOptions
-) -> dict[int, float]:
-    """Mean square errors by number of rules, until two more counts in a row have brought nothing."""
-    affordable = [count for count in COUNTS if premises and count * (len(premises) + 1) * 2 <= len(y)]
+def _premises(x: Floats, y: Floats, options: FitOptions) -> list[int]:
+    every = list(range(x.shape[1]))
+    return (nonlinear_inputs(x, y) or (every if options.clusters else [])) if options.tuned else every
+
+
+def _cross_validate(x: Floats, y: Floats, folds: Ints, options: FitOptions) -> dict[int, float]:
+    """Mean square errors by number of rules, until two more counts in a row have brought nothing.
+
+    Each fold finds its own premises. Otherwise a bend found by chance would be confirmed by the same rows.
+    """
+    premises = {fold: _premises(x[folds != fold], y[folds != fold], options) for fold in np.unique(folds)}
+    width = len(_premises(x, y, options))
+    affordable = [count for count in COUNTS if width and count * (width + 1) * 2 <= len(y)]
     errors: dict[int, float] = {}
     for count in [options.clusters] if options.clusters else [1, *affordable]:
-        z, w = _parted(x, premises if count > 1 else [])
         predicted = np.zeros(len(y))
-        for fold in np.unique(folds):
-            kept = folds != fold
-            rules = _rules(z[kept], w[kept], y[kept], count, options, int(fold))[0]
+        for fold, own in premises.items():
+            kept, (z, w) = folds != fold, _parted(x, own if count > 1 else [])
+            rules = _rules(z[kept], w[kept], y[kept], count if own else 1, options, int(fold))[0]
             predicted[~kept] = rules.predict(z[~kept], w[~kept])
         errors[count] = float(np.mean((y - predicted) ** 2))
         if _fewest_good(errors) not in list(errors)[-2:]:

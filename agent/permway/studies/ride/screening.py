@@ -1,11 +1,16 @@
 """Finds the inputs that act nonlinearly. Only those need stand in a rule's premise."""
 
+from itertools import combinations
+
 import numpy as np
 
 from permway.samples import Floats
 
 MOST_PREMISES = 8
 _MOST_TERMS = 40
+_MOST_INPUTS_FOR_WAVES = 12
+# On the chi-square that the first term must reach, so that linear data are seldom taken for nonlinear.
+_FIRST_MARGIN = 7
 _KNOTS = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
@@ -19,6 +24,13 @@ def nonlinear_inputs(x: Floats, y: Floats) -> list[int]:
         curves += [x[:, one] ** 3, *(x[:, one] * x[:, other] for other in range(one + 1))]
         owners += [(one,)] * (len(_KNOTS) + 1) + [(one, other) for other in range(one + 1)]
         columns += curves
+    if inputs <= _MOST_INPUTS_FOR_WAVES:
+        # A bump or a ripple over two inputs shows in no kink or product.
+        shares = np.array([np.searchsorted(np.sort(column), column) for column in x.T]) / rows
+        waves = np.cos(np.pi * shares[:, None] * np.arange(1, 4)[:, None])
+        for pair in combinations(range(inputs), 2):
+            columns += [one * other for one in waves[pair[0]] for other in waves[pair[1]]]
+            owners += [pair] * (len(columns) - len(owners))
     basis = np.linalg.qr(np.column_stack([np.ones(rows), x]))[0].T
     terms = np.array(columns)
     terms -= terms @ basis.T @ basis
@@ -30,7 +42,9 @@ def nonlinear_inputs(x: Floats, y: Floats) -> list[int]:
         gains = np.where(sizes > 1e-8 * rows, (terms @ left) ** 2 / (sizes + 1e-12), 0)
         best = int(gains.argmax())
         # A gain must also matter: in a large table, trifles are significant.
-        least_share = max(-np.expm1(-(2 * np.log(len(columns)) + 2) / spare), 0.01)
+        least_share = max(
+            -np.expm1(-(2 * np.log(len(columns)) + (2 if chosen else _FIRST_MARGIN)) / spare), 0.01
+        )
         if gains[best] <= max(least_share * unexplained, 1e-7 * rows):
             break
         direction = terms[best] / np.sqrt(sizes[best])
