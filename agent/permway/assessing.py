@@ -11,11 +11,12 @@ from permway.condition.history import record_pass
 from permway.condition.inversion import Inversions
 from permway.condition.judging import SpeedWatch, judge_peak, judge_segment
 from permway.condition.kalman import Pass
-from permway.condition.matching import is_trusted
+from permway.condition.matching import MATCH_M, is_trusted
 from permway.condition.rows import RowMapper, Rows
 from permway.condition.segments import SegmentCutter
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, cut, join
+from permway.health.monitor import BOTH_BOXES
 from permway.measurement import PROFILE_COLUMNS, Measurement, Peak
 from permway.memory import Draft, Memory
 from permway.position.legs import Leg
@@ -82,7 +83,9 @@ class Assessor:
         legs = self._locator.push(motion, measurement.profile, measurement.halted)
         legs += self._locator.finish() if last else []
         wiring = self._locator.take_equipment()
-        self._inversions.note(wiring)
+        self._inversions.note(
+            [*wiring, *(news for news in measurement.equipment if news.subject == BOTH_BOXES)]
+        )
         self._judge_peaks(
             [peak for peak in measurement.peaks if not self._inversions.spoils(peak)], legs, results
         )
@@ -129,10 +132,16 @@ class Assessor:
         return state
 
     def _judge_peaks(self, peaks: list[Peak], legs: list[Leg], results: Results) -> None:
-        """At once, except before the first fix: nobody could find that defect, so it waits for its leg."""
+        """At once, unless nobody could find the defect from its place: then it waits for its leg."""
         for peak in peaks:
             place = self._locator.place_at(peak.distance_m)
-            if self._has_route and place.lat is None and peak.distance_m > self._settled_m:
+            lost = place.lat is None or (place.position_error_m or 0.0) > MATCH_M
+            if (
+                self._has_route
+                and lost
+                and peak.distance_m > self._settled_m
+                and not self._is_urgent(peak, place)
+            ):
                 self._unplaced.append(peak)
             else:
                 results.alerts += self._judge_peak(peak, place, self._locator.facing_at(peak.distance_m))
@@ -142,6 +151,10 @@ class Assessor:
                 peak = self._unplaced.pop(0)
                 chainage_m = float(np.interp(peak.distance_m, leg.distance_m, leg.chainage_m))
                 results.alerts += self._judge_peak(peak, self._locator.place_on(leg, chainage_m), leg.facing)
+
+    def _is_urgent(self, peak: Peak, place: Place) -> bool:
+        finding = judge_peak(peak, peak.time_s, place, 1, self._settings.limits)
+        return finding is not None and finding.severity == "immediate" and place.lat is not None
 
     def _judge_peak(self, peak: Peak, place: Place, facing: int) -> list[AlertEvent]:
         finding = judge_peak(peak, peak.time_s + self._offset_s, place, facing, self._settings.limits)

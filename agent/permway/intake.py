@@ -21,8 +21,8 @@ class Intake:
     def __init__(self, settings: Settings, channels: list[str]) -> None:
         self.channels = channels
         sensors = [settings.channel(name) for name in channels]
-        self._gains = [sensor.scale * (-1 if sensor.axis == "reversed" else 1) for sensor in sensors]
-        self._offsets = [sensor.offset * (-1 if sensor.axis == "reversed" else 1) for sensor in sensors]
+        self._gains = [sensor.gain for sensor in sensors]
+        self._offsets = [sensor.shift for sensor in sensors]
         ranges = np.array([sensor.range or np.inf for sensor in sensors])
         is_acceleration = np.array([name in ACCELERATION_CHANNELS for name in channels])
         self._inspector = RawInspector(np.stack([ranges, -ranges]) + self._offsets, is_acceleration)
@@ -110,11 +110,13 @@ class Intake:
             time_s = np.concatenate([time_s, time_s[-1] + np.arange(1, short + 1) * self._step_s])
             values = np.pad(values, ((0, 0), (0, short)), "edge")
             values[:, -short:] += 0 if last else np.nan
-        lost = np.zeros((len(self.channels), count))
+        lost, in_a_row = np.zeros((2, len(self.channels), count))
         highest, lowest = self._extremes(values, edges)
         if not (highest.max() < _ABSURD and lowest.min() > -_ABSURD):
             unusable = ~(np.abs(values) < _ABSURD)
             lost += np.add.reduceat(unusable, edges, axis=1, dtype=np.int32)[:, :-1]
+            following = unusable & np.roll(unusable, 1, axis=1)
+            in_a_row += np.add.reduceat(following, edges, axis=1, dtype=np.int32)[:, :-1]
             values = self._bridge(values, unusable)
             highest, lowest = self._extremes(values, edges)
         expected = FRAME_S / self._step_s
@@ -129,7 +131,8 @@ class Intake:
         return features | {
             "lost_share": lost / expected,
             # A bridged sample is wrong by about the vibration's spread, which integrates to a velocity.
-            "lost_m2_per_s2": 1.5 * lost * np.minimum(lost, 4) * (features["spread"] * self._step_s) ** 2,
+            "lost_m2_per_s2": (1.5 * lost + 2 * in_a_row + in_a_row**2 / 2)
+            * (features["spread"] * self._step_s) ** 2,
             "working": working,
         }
 

@@ -36,6 +36,7 @@ class Status(StrEnum):
     SENSOR_BAND = "not measured: outside the sensor's frequency range"
     NO_SENSOR = "not measured: no vertical sensor"
     PARTIAL = "not measured: only partly travelled"
+    IMPLAUSIBLE = "not measured: the vehicle is unlike the default coach"
 
 
 STATUSES = tuple(Status)

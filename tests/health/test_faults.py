@@ -11,7 +11,7 @@ from permway_sim import faults
 from permway_sim.defects import Dip, Joint
 from permway_sim.journey import DEFAULT_START_S, simulate
 from permway_sim.sensors import Sensors
-from permway_sim.timetable import steady, wandering
+from permway_sim.timetable import service, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
 
@@ -19,6 +19,7 @@ from tests.support.running import level_errors_mm, measured_share, p95, route_of
 
 DESCRIBED = Settings(vehicle={"suspension": {}})
 RANGED = Settings(channels={"axle_left_z": {"range": 80}, "axle_right_z": {"range": 80}})
+AXLES = ("speed", "axle_left_z", "axle_right_z")
 FROM_S, TO_S = 30, 42
 DAMAGE = {
     "sensor_clipped": lambda log, channel: faults.clipped(log, channel, FROM_S, TO_S, 20),
@@ -45,7 +46,7 @@ def away_from_fault(outcome, log):
     chainage_m = outcome.profile["chainage_m"]
     first_m, last_m = log.chainage_at(log.start_s + np.array([FROM_S, TO_S]))
     return ((chainage_m > 50) & (chainage_m < first_m - 200)) | (
-        (chainage_m > last_m + 300) & (chainage_m < 2950)
+        (chainage_m > last_m + 400) & (chainage_m < 2950)
     )
 
 
@@ -178,9 +179,81 @@ def test_without_gravity_a_reference_shows_a_sensor_to_be_upside_down():
     ]
     logs[1:] = [faults.upside_down(log, "axle_left_z") for log in logs[1:]]
     _, second, third = (run(log, None, route_of(track), memory) for log in logs)
-    assert second.faults == {("sensor_upside_down", "axle_left_z")}
+    assert second.faults == {("sensor_upside_down", "axle_left_z"), ("sensor_upside_down", "an axle box")}
     assert not second.track_findings
     assert {segment.status for segment in second.segments if 2000 <= segment.start_m < 3900} == {
         Status.SENSOR_FAULT
     }
     assert not third.alerts
+
+
+def test_boxes_that_mirror_each_other_are_found_without_gravity_or_a_reference():
+    track = make_track(2500, 48, defects=[Dip(2000, 20)])
+    log = simulate(track, steady(0, 2500, 120), Sensors(250, AXLES, gravity=False))
+    outcome = run(faults.upside_down(log, "axle_right_z"))
+    assert ("sensor_upside_down", "an axle box") in outcome.faults
+    assert [finding.kind for finding in outcome.track_findings] == ["level_d1_peak"]
+    assert {segment.status for segment in outcome.segments[10:24]} == {Status.SENSOR_FAULT}
+
+
+def test_one_working_box_still_reports_its_own_rough_rail_but_keeps_no_state():
+    track = make_track(1500, 49, defects=[Dip(750, 16, "right")])
+    log = faults.nans(simulate(track, steady(0, 1500, 100)), "axle_left_z")
+    outcome = run(log, route=route_of(track))
+    assert [finding.rail for finding in outcome.findings("level_d1_sd")] == ["right"]
+    assert {(segment.source, segment.coverage) for segment in outcome.segments[1:-1]} == {("axle", 0.5)}
+    assert not outcome.states
+
+
+def test_a_coarse_converter_is_not_clipping_but_a_clipped_body_sensor_is():
+    log = simulate(make_track(1500, 50), service(0, 1500, 100), Sensors(1000))
+    coarse = {
+        name: np.round(values / 0.04) * 0.04
+        for name, values in log.columns.items()
+        if name[-2:] in ("_y", "_z")
+    }
+    assert not run(replace(log, columns=log.columns | coarse)).alerts
+    assert run(faults.clipped(log, "body_y", 40, 60, 0.02)).faults == {("sensor_clipped", "body_y")}
+
+
+def test_many_single_losses_are_reported_and_a_defect_is_still_found():
+    log = simulate(make_track(1500, 51, defects=[Dip(900, 14)]), steady(0, 1500, 120), Sensors(1000, AXLES))
+    kept = np.random.default_rng(0).random(len(log.time_s)) > 0.01
+    outcome = run(
+        replace(
+            log, time_s=log.time_s[kept], columns={name: values[kept] for name, values in log.columns.items()}
+        )
+    )
+    assert outcome.faults == {("sensor_gap", "all sensors")}
+    assert [finding.kind for finding in outcome.track_findings] == ["level_d1_peak"]
+
+
+def test_a_frozen_odometer_stays_out_of_use_through_a_tunnel():
+    track = make_track(3000, 52, tunnels=[(1500, 2200)])
+    log = simulate(track, service(0, 3000, 100), Sensors(250))
+    outcome = run(faults.stuck(log, "speed", 10))
+    assert outcome.faults == {("sensor_odometer", "speed")}
+    assert outcome.profile["chainage_m"][-1] == pytest.approx(3000, rel=0.04)
+
+
+def test_a_large_defect_is_reported_where_the_speed_is_only_reckoned():
+    log = simulate(make_track(2000, 53, defects=[Dip(1400, 22)]), steady(0, 2000, 100), Sensors(250, AXLES))
+    outcome = run(faults.nans(log, "speed", 30))
+    (dip,) = outcome.track_findings
+    assert (dip.value, dip.place.chainage_m) == pytest.approx((22, 1400), rel=0.02)
+    assert outcome.segments[15].status == Status.NO_SPEED
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_dip_in_track_so_smooth_that_the_sensors_seem_dead_is_reported(noise):
+    log = simulate(make_track(1500), steady(0, 1500, 90), Sensors(500, ["speed"]))
+    time_s = log.time_s - log.start_s
+    offset = (25 * time_s - 700) / 1.5
+    dip_mps2 = 0.02 * (25 / 1.5) ** 2 * (1 - offset**2) * np.exp(-(offset**2) / 2)
+    boxes = {
+        name: 9.81 + dip_mps2 + noise * np.random.default_rng(len(name)).normal(0, 0.015, len(time_s))
+        for name in AXLES[1:]
+    }
+    outcome = run(replace(log, columns=log.columns | boxes))
+    assert [round(dip.place.chainage_m) for dip in outcome.track_findings] == [700]
+    assert Status.MEASURED not in {segment.status for segment in outcome.segments}

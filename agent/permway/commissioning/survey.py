@@ -76,8 +76,7 @@ def survey(
 
 def calibrated(settings: Settings, channel: str, values: Floats) -> Floats:
     sensor = settings.channel(channel)
-    scaled: Floats = values.astype(float) * sensor.scale + sensor.offset
-    return -scaled if sensor.axis == "reversed" else scaled
+    return values.astype(float) * sensor.gain + sensor.shift
 
 
 def gravity_check(channel: str, mean_mps2: float) -> Check | None:

@@ -1,4 +1,4 @@
-"""Masks the level while a reference shows a vertical sensor to be upside down, which gravity did not."""
+"""Masks the level while a vertical sensor is known to be upside down, though gravity did not show it."""
 
 import math
 from dataclasses import replace
@@ -23,14 +23,14 @@ class Inversions:
 
     def spoils(self, peak: Peak) -> bool:
         """One inverted rail makes twist out of any dip. The dip itself keeps its size, and is still sent."""
-        spells_s = (spell_s for subject, spell_s in self._spells_s.items() if subject.startswith("axle"))
+        spells_s = (spell_s for subject, spell_s in self._spells_s.items() if "axle" in subject)
         return peak.kind == "twist_estimate" and any(start <= peak.time_s < end for start, end in spells_s)
 
     def mask(self, rows: Rows) -> Rows:
         columns = rows.columns
         for subject, (start_s, end_s) in self._spells_s.items():
             spoilt = (columns["time_s"] >= start_s) & (columns["time_s"] < end_s)
-            spoilt &= columns["source"] == [subject.startswith(source) for source in SOURCES].index(True)
+            spoilt &= columns["source"] == [source in subject for source in SOURCES].index(True)
             if spoilt.any():
                 level = (name for name in (*WAVE_COLUMNS, "d1_error_mm") if name != "alignment_mm")
                 columns = columns | {name: np.where(spoilt, np.nan, columns[name]) for name in level}

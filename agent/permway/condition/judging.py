@@ -77,9 +77,7 @@ def _deviation(
     over = exceedance(sd_mm, levels)
     if over is None or sd_mm - _SD_SIGMAS * error_mm <= levels[0]:
         return []
-    rail = None
-    if segment.sd_left_mm is not None and segment.sd_right_mm is not None:
-        rail = "left" if segment.sd_left_mm > segment.sd_right_mm else "right"
+    rail = {segment.sd_left_mm: "left", segment.sd_right_mm: "right"}.get(segment.sd_mm)
     return [
         _segment_finding(
             "level_d1_sd",

@@ -52,8 +52,9 @@ def may_clear(alert_source: Source | None, pass_source: Source | None) -> bool:
 
 
 def is_trusted(segment: SegmentResult) -> bool:
-    """Whether a pass may update its segment's state."""
-    return segment.status == Status.MEASURED and segment.placement == "mapped" and not segment.estimate
+    """Whether a pass may update its segment's state. One rail alone covers only half of it."""
+    whole = segment.status == Status.MEASURED and segment.coverage > 0.5
+    return whole and segment.placement == "mapped" and not segment.estimate
 
 
 def good_stretches(segment: SegmentResult) -> list[GoodStretch]:

@@ -16,6 +16,8 @@ from permway.records import SOURCES, STATUSES, Place, SegmentResult, Status
 from permway.samples import KMH_PER_MPS, Floats, Ints
 
 _LEAST_COVERAGE = 0.9
+_LONE_BOX_SHARE = 0.05  # uncorrected for lying outboard
+_WORST_TRACK_SD_MM = 6.0
 _EDGE_ROWS = 24
 # D1 noise lies in its longest waves, so 100 m holds only a dozen or so independent samples of it.
 _NOISE_SHARE = 0.25
@@ -92,8 +94,15 @@ class SegmentCutter:
         left_mm, right_mm, mean_mm = rows["d1_left_mm"], rows["d1_right_mm"], rows["d1_mm"]
         sd_left_mm, sd_right_mm = of.sd(left_mm), of.sd(right_mm)
         by_axle = ~np.isnan(sd_left_mm + sd_right_mm)
-        sd_mm = np.where(by_axle, np.maximum(sd_left_mm, sd_right_mm), of.sd(mean_mm))
-        covered = np.where(by_axle, np.minimum(of.count(left_mm), of.count(right_mm)), of.count(mean_mm))
+        sd_mean_mm, sd_rail_mm = of.sd(mean_mm), np.fmax(sd_left_mm, sd_right_mm)
+        # One rail from its own box is better than the mean through a suspension that nobody described.
+        described = self._settings.vehicle.suspension is not None
+        one_rail = ~by_axle & ~np.isnan(sd_rail_mm) & ~(described & ~np.isnan(sd_mean_mm))
+        sd_mm = np.where(by_axle | one_rail, sd_rail_mm, sd_mean_mm)
+        counts = of.count(left_mm), of.count(right_mm)
+        covered = np.select(
+            [by_axle, one_rail], [np.minimum(*counts), np.maximum(*counts) / 2], of.count(mean_mm)
+        )
         coverage = covered / self._rows_per_segment
         noise_mm, position_m = np.sqrt(of.mean(rows["d1_error_mm"] ** 2)), of.mean(rows["position_error_m"])
         # An error of position swaps track at one end for track at the other.
@@ -113,8 +122,9 @@ class SegmentCutter:
         error_mm2 = (by_axle * _NOISE_SHARE * noise_mm) ** 2 + (
             by_axle * noise_mm**2 / (2 * sd_mm + noise_mm)
         ) ** 2
-        error_mm2 += (of.mean(rows["gain_error"]) * sd_mm) ** 2 + shifted_mm**2 + 0.002**2
-        error_mm2 += (1 - coverage) * (_SD_PER_MISSING_SHARE * sd_mm) ** 2
+        error_mm2 = np.where(one_rail, (_LONE_BOX_SHARE * sd_mm) ** 2, error_mm2)
+        error_mm2 += (~one_rail * of.mean(rows["gain_error"]) * sd_mm) ** 2 + shifted_mm**2 + 0.002**2
+        error_mm2 += (1 - coverage * (1 + one_rail)) * (_SD_PER_MISSING_SHARE * sd_mm) ** 2
         return {
             "speed_kmh": of.mean(rows["speed_mps"]) * KMH_PER_MPS,
             "sd_left_mm": sd_left_mm,
@@ -154,11 +164,15 @@ class SegmentCutter:
             if (sd_mm := fields["sd_mm"]) is None:
                 status = self._reason(rows["status"][starts[index] : stops[index]])
             else:
-                by_axle = fields["sd_left_mm"] is not None and fields["sd_right_mm"] is not None
+                by_axle = sd_mm in (fields["sd_left_mm"], fields["sd_right_mm"])
                 source, grade = (
                     SOURCES[0 if by_axle else sources[index]],
                     quality_class(sd_mm, place.line_speed_kmh),
                 )
+            estimate = source not in (None, "axle") and self._settings.vehicle.suspension is None
+            if estimate and sd_mm is not None and sd_mm > _WORST_TRACK_SD_MM:
+                source, status, grade = None, Status.IMPLAUSIBLE, None
+                fields |= dict.fromkeys(("sd_mm", "sd_error_mm", "peak_mm"))
             segment = SegmentResult(
                 track=leg.track,
                 start_m=start_m,
@@ -167,7 +181,7 @@ class SegmentCutter:
                 source=source,
                 status=status,
                 class_100m=grade,
-                estimate=source not in (None, "axle") and self._settings.vehicle.suspension is None,
+                estimate=estimate,
                 direction=leg.direction,
                 placement=leg.placement,
                 lat=place.lat,

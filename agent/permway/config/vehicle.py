@@ -48,6 +48,15 @@ class Channel(Section):
     noise_ug_per_rthz: PositiveFloat = 100.0
 
     @property
+    def gain(self) -> float:
+        """The value is `reading * gain + shift`."""
+        return -self.scale if self.axis == "reversed" else self.scale
+
+    @property
+    def shift(self) -> float:
+        return -self.offset if self.axis == "reversed" else self.offset
+
+    @property
     def noise_mps2_per_rthz(self) -> float:
         return self.noise_ug_per_rthz * 1e-6 * GRAVITY_MPS2
 

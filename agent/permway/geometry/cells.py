@@ -20,6 +20,8 @@ CELL_FILLS = {"variance": UNKNOWN_VARIANCE, "status": CODES[Status.PARTIAL], "sp
 
 FADE_CELLS = 20
 
+# About 1 mm in D1, for cells at a reckoned speed or from a quiet sensor: only a large defect counts there.
+_DOUBTFUL_VARIANCE = 4e-8
 _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
@@ -63,7 +65,7 @@ class CellSampler:
 
     def _bias(self, frames: Columns) -> tuple[Floats, Floats]:
         """Gravity and offset from the last 30 s, or since the zero jumped, and how many frames went in."""
-        weight = ~frames["refused"]
+        weight = ~frames["spoilt"]
         terms = np.stack([np.where(weight, frames["steady"], 0), weight], dtype=np.float64)
         view = self._means.push({"terms": terms, "suspect": frames["suspect"]})
         assert view is not None
@@ -88,7 +90,7 @@ class CellSampler:
         )
         frames = frames | {"lost_m2_per_s2": frames["lost_m2_per_s2"] + unsettled_m2_per_s2}
         np.subtract(working.reshape(by_frame.shape), bias[..., None], out=by_frame)
-        by_frame[frames["refused"]] = 0
+        by_frame[frames["spoilt"]] = 0
         # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
         velocity = np.cumsum(acceleration, axis=1)
         height = np.cumsum(velocity, axis=1)
@@ -134,7 +136,10 @@ class CellSampler:
         status[:, np.minimum(speeds_mps[1:], speeds_mps[:-1]) < _SLOWEST_MPS] = CODES[Status.TOO_SLOW]
         # Nothing is known of the interval before the first cell.
         status[:, : int(self._next_cell - len(frame) == 1)] = CODES[Status.PARTIAL]
-        left_out = status != 0
+        doubtful = (status == CODES[Status.NO_SPEED]) | (status == CODES[Status.SENSOR_FAULT])
+        if doubtful.any():
+            doubtful &= ~frames["spoilt"].take(frame, axis=1)
+        left_out = (status != 0) & ~doubtful
         per_mps = 1 / np.maximum(speed_mps, _SLOWEST_MPS)
         step = change_mps * per_mps
         step[left_out] = 0
@@ -149,6 +154,7 @@ class CellSampler:
         creeping = np.square(np.square(_CREEPING_MPS * per_mps))
         variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping * creeping))
         variance[left_out] = UNKNOWN_VARIANCE
+        variance[doubtful] += _DOUBTFUL_VARIANCE
         return {
             "time_s": time_s,
             "speed_mps": speed_mps,

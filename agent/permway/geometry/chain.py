@@ -16,7 +16,7 @@ from permway.records import Finding, Recovery
 from permway.samples import Floats
 
 _CHANNELS = (*AXLE_BOXES, "axle_y", "bogie_z", "body_z")
-_BY_CHANNEL = ("steady", "missing", "refused", "suspect", "lost_m2_per_s2")
+_BY_CHANNEL = ("steady", "missing", "refused", "spoilt", "suspect", "lost_m2_per_s2")
 
 
 class GeometryChain:

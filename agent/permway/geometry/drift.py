@@ -7,15 +7,15 @@ like that: their long waves are nearly equal, and a real dip in one rail is hard
 import numpy as np
 
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, any_row, sliding_max, sliding_sum, widen
+from permway.dsp.window import Columns, Window, any_row, last_true, sliding_max, sliding_sum, widen
 from permway.geometry.bands import Band
 from permway.geometry.cells import FADE_CELLS, fade
 from permway.health.episodes import Episodes
-from permway.health.monitor import AXLE_BOXES
+from permway.health.monitor import AXLE_BOXES, BOTH_BOXES
 from permway.health.rules import FAULTS
 from permway.measurement import CELL_M
 from permway.records import Finding, Recovery
-from permway.samples import Bools, Floats
+from permway.samples import Bools, Floats, Ints
 
 _REACH = 220
 # On curvature, a Mexican hat passes waves around 50 m, and has almost no lobes ahead of a defect.
@@ -29,11 +29,12 @@ _PARTED_MM = 13.0  # the ends of the steepest cant ramps give less
 _PARTED_RMS_MM = 4.5
 _EXPECTED_DRIFT_VARIANCE = 1e-9  # of a step: near a stop or a lost sample, a good sensor drifts too
 _RECOVERY_CELLS = 4000
+_OPPOSED_CELLS = 2400
+_OPPOSED = {"sensor_upside_down": "one box's long waves mirror the other's, so one of them is upside down"}
 
 
-def _drifts(steps: Floats, sustained: bool) -> Bools:
+def _drifts(steps: Floats, long_mm: Floats, sustained: bool) -> Bools:
     """Whether the long waves outgrow the short ones, for each cell that has a whole kernel behind it."""
-    long_mm = np.abs(_LONG.apply(steps))
     if long_mm.max() < (_PARTED_RMS_MM if sustained else _PARTED_MM):
         return np.zeros(len(long_mm), bool)
     short_mm = sliding_max(np.abs(_QUICK_D1.kernel.apply(steps)), 2 * (_REACH - _QUICK_D1.reach))[
@@ -58,6 +59,9 @@ class DriftGuard:
         self._window = Window(2 * _REACH + _TRAILING + _HOLD + 2 * FADE_CELLS, 0, {"left_out": True})
         fault = {"sensor_noisy": FAULTS["sensor_noisy"]}
         self._episodes = [Episodes(name, fault, _RECOVERY_CELLS) for name in AXLE_BOXES]
+        self._judged_since: Ints = np.full((2, 1), _HOLD)
+        self._opposition = Window(_OPPOSED_CELLS, 0)
+        self._inversion = Episodes(BOTH_BOXES, _OPPOSED, _OPPOSED_CELLS)
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
         """Adds to `suspect` in place. Each cell's flag rests on the track 60 m behind it."""
@@ -71,20 +75,42 @@ class DriftGuard:
         )
         if (row := self._lateral) is not None:
             # A curve without a transition does this too, so the sensor is not blamed.
-            drifting = _drifts(steps[row] * fade(all_left_out[row])[:-FADE_CELLS], sustained=False)
+            lateral = steps[row] * fade(all_left_out[row])[:-FADE_CELLS]
+            drifting = _drifts(lateral, np.abs(_LONG.apply(lateral)), sustained=False)
             cells["suspect"][row] |= widen(drifting, 0, _HOLD)[-count:]
         if not self._boxes:
             return []
         weight = fade(any_row(all_left_out[self._boxes]))[:-FADE_CELLS]
-        drifting = _drifts((steps[self._boxes[0]] - steps[self._boxes[1]]) * weight, sustained=True)
+        difference = (steps[self._boxes[0]] - steps[self._boxes[1]]) * weight
+        parted_mm = np.abs(_LONG.apply(difference))
+        drifting = _drifts(difference, parted_mm, sustained=True)
         blamed = np.zeros((2, count), bool)
         if drifting.any():
             own = sliding_sum(_LONG.apply(steps[self._boxes] * weight) ** 2, _HOLD)
-            blamed = widen(drifting & (own > 0.3 * own[::-1]), 0, _HOLD)[:, -count:]
-            cells["suspect"][self._boxes] |= blamed
+            blamed = (drifting & (own > 0.3 * own[::-1]))[:, -count:]
+        if blamed.any() or (self._judged_since < _HOLD).any():
+            # Only track that could be judged counts towards acquittal, so a stop does not lift the blame.
+            judged = np.cumsum(sliding_sum(weight, 2 * _REACH)[-count:] > 1.5 * _REACH)
+            latest = last_true(blamed)
+            judged_since = judged + np.where(latest < 0, self._judged_since, -judged[latest])
+            self._judged_since = judged_since[:, -1:]
+            cells["suspect"][self._boxes] |= judged_since < _HOLD
+        # Drift just after another fault is part of that one.
         proving = ~widen(weight < 0.99, 0, _TRAILING)[-count:]
-        return [
+        blamed &= proving
+        return self._opposed(cells, steps[self._boxes] * weight, parted_mm, proving) + [
             news
             for episodes, own_blame in zip(self._episodes, blamed, strict=True)
             for news in episodes.update(cells["time_s"], own_blame[None], proving)
         ]
+
+    def _opposed(
+        self, cells: Columns, steps: Floats, parted_mm: Floats, proving: Bools
+    ) -> list[Finding | Recovery]:
+        """Finds an inverted box without gravity or a reference, though not which of the two it is."""
+        count = len(proving)
+        shared_mm = np.abs(_LONG.apply(steps[:, -count - 2 * _REACH :].sum(axis=0)))
+        view = self._opposition.push({"opposed": parted_mm[-count:] > shared_mm + 0.1})
+        assert view is not None
+        share = sliding_sum(view.padded["opposed"], _OPPOSED_CELLS)[view.ready] / _OPPOSED_CELLS
+        return self._inversion.update(cells["time_s"], share[None] > 0.75, proving & (share < 0.4))

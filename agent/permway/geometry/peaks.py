@@ -16,6 +16,7 @@ from permway.samples import Floats
 _REACH = 100
 _D2_REACH = 200
 _DOUBTFUL_SIGMAS = 4.0
+_LARGEST_DOUBTFUL_MM = 50.0  # more than that, from a crawling wheel, is drift
 _GAIN_SIGMAS = 2.0
 _ISOLATED_CREST = 2.2
 _CYCLIC_LOBES = 7  # four dips, and the humps between them
@@ -129,6 +130,7 @@ class PeakFinder:
         allowance_mm = np.where(known, 0, _DOUBTFUL_SIGMAS * np.sqrt(np.abs(variance)))
         # One box alone cannot be corrected for lying outboard.
         allowance_mm[:2] += (known[:2] & ~known[1::-1]) * (1 - self._inboard) / 2 * np.abs(level_mm[:2])
+        allowance_mm[~known & (np.abs(level_mm) > _LARGEST_DOUBTFUL_MM)] = np.inf
         allowance_mm[:2][padded["suspect"][:2]] = np.inf
         traces = [_Trace(level_mm[0], allowance_mm[0], "left"), _Trace(level_mm[1], allowance_mm[1], "right")]
         if self._described and stand_in.any():

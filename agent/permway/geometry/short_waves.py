@@ -85,7 +85,10 @@ class ShortWaves:
             padded["status"] = np.where(suspect, CODES[Status.SENSOR_FAULT], padded["status"])
             padded["suspect"] = widen(suspect, D1.reach, 0)
         # A creeping wheel hardly vibrates, and a defect just before a stop needs all its cells.
-        if (cut_off := (padded["status"] != 0) & (padded["status"] != CODES[Status.TOO_SLOW])).any():
+        cut_off = suspect | (
+            (padded["variance"] == UNKNOWN_VARIANCE) & (padded["status"] != CODES[Status.TOO_SLOW])
+        )
+        if cut_off.any():
             weight = fade(cut_off)
             padded["step"] = padded["step"] * weight
             padded["variance"] = padded["variance"] * weight**2 + UNKNOWN_VARIANCE * (1 - weight) ** 2

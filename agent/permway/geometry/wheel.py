@@ -49,6 +49,7 @@ class WheelWave:
         }
         self._amplitudes = Window(_ALERT_TILES, 0)
         self._next_tile = 0
+        self._last_heights: Floats = np.zeros((len(self._rows), 2))
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
         """Corrects `step` and `variance` in place."""
@@ -66,14 +67,20 @@ class WheelWave:
         usable_by_block = self._by_tile(view.padded["usable"][:, history], np.ones(_BLOCK, np.float32))
         turns_per_cell, wave, amplitude_mm = self._fit(view.padded["step"][:, history], usable_by_block)
         usable_cells = usable_by_block.sum(axis=-1)
-        for index in np.flatnonzero(amplitude_mm.any(axis=1)):
-            angle = 2 * np.pi * turns_per_cell[index, :, None] * np.arange(_TILE) + np.angle(
-                wave[index, :, None]
+        if amplitude_mm.any() or self._last_heights.any():
+            # Taken away as a height, so that a change of fit from tile to tile leaves no kink.
+            height = -wave / (2 * np.sin(np.pi * turns_per_cell)) ** 2
+            angle = (
+                2 * np.pi * turns_per_cell[..., None] * np.arange(1, _TILE + 1) + np.angle(height)[..., None]
             )
-            ripple = np.abs(wave[index, :, None]) * np.cos(angle.astype(np.float32))
-            cells["step"][self._rows[index]] -= ripple.ravel()[lead : lead + count] * usable[index]
-            removed = np.repeat(amplitude_mm[index] > 0, _TILE)[lead : lead + count]
-            cells["variance"][self._rows[index]] += _LEFT_OVER_VARIANCE * removed
+            heights = (np.abs(height)[..., None] * np.cos(angle)).reshape(len(height), -1)[
+                :, lead : lead + count
+            ]
+            heights = np.concatenate([self._last_heights, heights], axis=1)
+            self._last_heights = heights[:, -2:]
+            cells["step"][self._rows] -= np.diff(heights, 2) * usable
+            removed = np.repeat(amplitude_mm > 0, _TILE, axis=1)[:, lead : lead + count]
+            cells["variance"][self._rows] += _LEFT_OVER_VARIANCE * (removed & usable)
         new = tiles >= self._next_tile
         self._next_tile = tiles[-1] + 1
         time_s = cells["time_s"][tiles[new] * _TILE - view.first]
@@ -110,7 +117,7 @@ class WheelWave:
         floor = np.sort(spectra[..., ::2])[..., _LINES // 4]
         found = (top > _STANDS_OUT * floor) & (usable_cells >= _FEWEST_CELLS)
         # The side lobe of a stronger wave outside the range is no wheel.
-        found &= top > 0.7 * spectra.max(axis=-1)
+        found &= top >= spectra.max(axis=-1)
         between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-12), -0.5, 0.5)
         offset = self._offsets[best] + between / (_LINES * _BLOCK)
         wave = np.zeros(found.shape, complex)

@@ -8,21 +8,24 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, any_row, cut, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
-from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, Rules, blended_mean
+from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, QUIET, Rules, blended_mean
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats
 
 _RECOVERY_FRAMES = round(20 / FRAME_S)
 _START_UP_FRAMES = round(10 / FRAME_S)  # for every source to open its port
+_DROPPING_FRAMES = 10  # in ten seconds
 _CERTAIN_SPIKE_SIGMAS = 10.0
 AXLE_BOXES = ("axle_left_z", "axle_right_z")
+BOTH_BOXES = "an axle box"
 
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    """Frames with their motion and features, plus `missing`, `refused` and `suspect` by channel.
+    """Frames with their motion and features, plus `missing`, `refused`, `spoilt` and `suspect` by channel.
 
+    No result rests on a `refused` frame, but unless it is also `spoilt`, it may still prove a large defect.
     `suspect` marks a fault found late, which also spoils what came just before it.
     """
 
@@ -67,17 +70,26 @@ class SensorMonitor:
             return None, []
         jolts_mps2 = self._rules.jolts(view.padded)
         faults = self._rules.faults(view.padded, any_row(jolts_mps2 > 0))
+        refused = np.logical_or.reduce(list(faults.values()))
+        idle = self._rules.idle(view.padded)
+        certain = {kind: flags & ~idle if kind in QUIET else flags for kind, flags in faults.items()}
         verdicts = {
             "missing": widen(faults["sensor_gap"], 1, 1),
-            "refused": widen(np.logical_or.reduce(list(faults.values())), 1, 1),
-            "suspect": np.logical_or.reduce([faults[kind] for kind in LATE]),
+            "refused": widen(refused, 1, 1),
+            "spoilt": widen(np.logical_or.reduce(list(certain.values())), 1, 1),
+            "suspect": np.logical_or.reduce([certain[kind] for kind in LATE]),
+            # A value that stops or goes missing within a frame piles up too.
+            "clipped": faults["sensor_clipped"]
+            & ~widen(view.padded["constant"] | faults["sensor_gap"], 1, 1),
             "jolt_mps2": jolts_mps2,
             "steady": np.where(
                 np.roll(view.padded["seen"], 1, axis=1), blended_mean(view.padded), view.padded["mean"]
             ),
         }
         checked = view.rows() | {name: values[:, view.ready] for name, values in verdicts.items()}
-        checked["refused"] |= self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])
+        offset = self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])
+        checked["refused"], checked["spoilt"] = checked["refused"] | offset, checked["spoilt"] | offset
+        faults["sensor_clipped"] = verdicts["clipped"]
         return Checked(checked, working[:, :ready]), self._report(view, faults, checked["refused"], refusals)
 
     def _offset_remains(self, view: View, steps: Bools) -> Bools:
@@ -102,6 +114,12 @@ class SensorMonitor:
             overdue = np.arange(sigmas.shape[1]) + view.first - view.ready.start > _START_UP_FRAMES
             # The frame in which a source starts is only partly filled.
             faults["sensor_gap"] &= overdue | np.roll(view.padded["seen"], 1, axis=1)
+        if (lost_share := view.padded["lost_share"]).any():
+            # Each loss is bridged, but so many of them cost the level its accuracy.
+            dropping = (lost_share > 0) & (lost_share < 0.1)
+            faults["sensor_gap"] = faults["sensor_gap"] | dropping & (
+                sliding_sum(dropping, 39) > _DROPPING_FRAMES
+            )
         flags = {kind: values[:, view.ready] for kind, values in faults.items()}
         # At rest, a dead or stuck sensor looks like a good one.
         proving = ~refused & ~(np.abs(view["speed_mps"]) < 8)
@@ -111,7 +129,7 @@ class SensorMonitor:
         flags["sensor_gap"] = flags["sensor_gap"] & ~silent
         news = self._silence.update(view["end_s"] - FRAME_S, silent, any_row(view["lost_share"] == 0))
         for row, episodes in enumerate(self._episodes):
-            if episodes.is_settled and not refused[row].any():
+            if episodes.is_settled and not (refused[row] | flags["sensor_gap"][row]).any():
                 continue
             own = np.array([flags[kind][row] for kind in FAULTS])
             refusals.update(

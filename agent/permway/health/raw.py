@@ -11,7 +11,8 @@ _CANDIDATE_SIGMAS = 5.0
 _BLOW_SIGMAS = 3.5
 _HARD_BLOW_MPS2 = 100.0
 _SMALLEST_SPIKE_MPS2 = 1.0
-_SMALLEST_FLAT_TOP_MPS2 = 0.5
+_SMALLEST_FLAT_TOP_MPS2 = 0.02
+_FEWEST_CODES = 30  # a signal that spans fewer steps of its converter piles up anyway
 _FULL_SCALE_SHARE = 0.995
 _SIGMA_PER_MEAN_DEVIATION = 1.2533
 
@@ -23,11 +24,18 @@ def _frames(values: Floats, edges: Ints, channel: Ints, frame: Ints) -> Floats:
     return np.where(inside, values[channel[:, None], np.minimum(index, values.shape[1] - 1)], np.nan)
 
 
-def _piles_up(frames: Floats, top: Floats) -> Bools:
-    """Far more samples at the top than at the next value down, which neither a sine nor rounding gives."""
-    at_top = frames == top[:, None]
-    second = np.fmax.reduce(np.where(at_top, np.nan, frames), axis=1)
-    piled: Bools = at_top.sum(axis=1) >= 3 * np.maximum((frames == second[:, None]).sum(axis=1), 1)
+def _piles_up(frames: Floats, top: Floats, height: Floats) -> Bools:
+    """Far more samples at the top than just under it, which neither a sine nor rounding gives."""
+    at_top = (frames == top[:, None]).sum(axis=1)
+    piled: Bools = at_top >= 3
+    if piled.any():
+        frames, top = np.sort(frames[piled], axis=1), top[piled, None]
+        below = np.where(frames < top, frames, np.nan)
+        step = top - np.fmax.reduce(below, axis=1, keepdims=True)
+        rounded = (np.diff(below) == 0).mean(axis=1) > 0.02
+        fine = step[:, 0] * _FEWEST_CODES < height[piled]
+        near = (below > top - 3.5 * step).sum(axis=1)
+        piled[piled] = ~rounded | (fine & (at_top[piled] > np.maximum(1.5 * near, 4)))
     return piled
 
 
@@ -74,7 +82,7 @@ class RawInspector:
             frames = _frames(values, edges, channel, frame) * (1 - 2 * side)[:, None]
             found = np.concatenate([levels, np.full(tops.shape, np.nan)], axis=-1)
             found[side, channel, frame + 1] = np.where(
-                _piles_up(frames, tops[doubtful]), tops[doubtful], np.nan
+                _piles_up(frames, tops[doubtful], heights.sum(axis=0)[channel, frame]), tops[doubtful], np.nan
             )
             # Once the level is known, one sample at it is enough.
             levels = np.take_along_axis(found, last_true(~np.isnan(found)).clip(0), axis=-1)[..., 1:]

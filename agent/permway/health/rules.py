@@ -21,6 +21,7 @@ FAULTS = {
     "sensor_bias_step": "the zero has jumped",
 }
 LATE = tuple(kind for kind in FAULTS if kind not in ("sensor_gap", "sensor_clipped", "sensor_spiking"))
+QUIET = ("sensor_stuck", "sensor_dead")
 HISTORY_FRAMES = 128
 
 _MOST_LOST_SHARE = 0.05
@@ -38,6 +39,7 @@ _DEAD: dict[str, tuple[float, float]] = {
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 # Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
 _NOISY_DENSITY = {"bogie": 8e-3, "body": 5e-4}
+_QUIET_NOISES = 1.6
 _JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
 _RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
 _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
@@ -142,7 +144,9 @@ class Rules:
             "sensor_swapped": tilted,
             "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
         }
-        unsound = np.logical_or.reduce([~frames["seen"], constant, *faults.values()])
+        signs = [flags for kind, flags in faults.items() if kind not in QUIET]
+        quiet = constant | faults["sensor_dead"]
+        unsound = np.logical_or.reduce([~frames["seen"], quiet & ~self.idle(frames), *signs])
         steps = self._bias_steps(frames, widen(unsound, 1, 0))
         if steps.any():
             # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
@@ -151,10 +155,17 @@ class Rules:
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
+    def idle(self, frames: Columns) -> Bools:
+        """Frames in which every axle box is quiet. Perfect track would look the same, so they may be right."""
+        boxes = self._axle & self._vertical
+        lively = boxes & (frames["rms"] > _QUIET_NOISES * self._noise_mps2)
+        idle: Bools = boxes & ~any_row(lively)
+        return idle
+
     def _dead(self, frames: Columns, speed_mps: Floats) -> Bools:
         rms = frames["rms"]
         liveliest_axle = np.where(self._axle & self._vertical, frames["spread"], 0).max(axis=0, initial=0)
-        quiet: Bools = rms < 1.6 * self._noise_mps2
+        quiet: Bools = rms < _QUIET_NOISES * self._noise_mps2
         quiet |= self._axle & self._vertical & (frames["spread"] < 0.04 * liveliest_axle) & (rms < 0.1)
         quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
         for row in np.flatnonzero(quiet.any(axis=1)):

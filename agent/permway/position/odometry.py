@@ -6,12 +6,12 @@ from collections.abc import Collection
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, TimeQueue, cut, join
+from permway.dsp.window import Columns, TimeQueue, Window, cut, join, last_true, sliding_sum
 from permway.health.episodes import Episodes
 from permway.measurement import FRAME_S
 from permway.position.speed import FASTEST_MPS, GNSS_POSITIONS, GNSS_SPEED, ODOMETER, SpeedTracker
 from permway.records import Finding, Recovery
-from permway.samples import Floats, Series
+from permway.samples import Bools, Floats, Series
 
 _FRESH_S = 2.5
 _KNOWN_S = 6.0
@@ -20,8 +20,10 @@ _WORST_FIX_M = 100.0
 _CHORD_S = 3.0
 _METRES_PER_DEGREE = 111_195.0
 _CLEARLY_MOVING_MPS = 5.0
+_LONGEST_STEADY_S = 3.0
+_FROZEN_FRAMES = 20
 _HISTORY_FRAMES = 40  # for fixes that arrive late
-_ODOMETER_FAULTS = {"sensor_odometer": "the odometer is silent or reads zero while GNSS shows movement"}
+_ODOMETER_FAULTS = {"sensor_odometer": "the odometer is silent or frozen, and GNSS contradicts it"}
 
 
 class _SpeedColumn:
@@ -61,9 +63,8 @@ class _SpeedColumn:
 class Odometry:
     def __init__(self, settings: Settings, channels: Collection[str]) -> None:
         sensor = settings.channel("speed")
-        sign = -1 if sensor.axis == "reversed" else 1
         columns = {
-            "speed": _SpeedColumn(sign * sensor.scale, sign * sensor.offset),
+            "speed": _SpeedColumn(sensor.gain, sensor.shift),
             "gnss_speed": _SpeedColumn(),
         }
         self._columns = {name: column for name, column in columns.items() if name in channels}
@@ -77,6 +78,8 @@ class Odometry:
         self._distance_m: Floats = np.zeros(1)
         self._speed_mps: float | None = None
         self._doubt_m = 0.0
+        self._disagreement = Window(_FROZEN_FRAMES, 0)
+        self._frozen_s = np.nan
 
     def add(self, series: Series, origin_s: float) -> None:
         for name, column in self._columns.items():
@@ -129,17 +132,12 @@ class Odometry:
             readings = (
                 self._columns[name].readings(ends_s) if name in self._columns else self._chord_speeds(fixes)
             )
-            own_mps, own_age_s, own_error_mps = tracker.track(*readings, ends_s)
+            own_mps, own_age_s, own_error_mps, changed_s = tracker.track(*readings, ends_s)
             better = (own_age_s <= np.maximum(age_s, _FRESH_S)) & (own_age_s < np.inf)
             if name == "speed":
-                rolling = (age_s < _KNOWN_S) & (speed_mps > _CLEARLY_MOVING_MPS)
-                better &= ~(rolling & (own_mps == 0))
-                # A jump of the fix can look like a slow roll.
-                failed = (
-                    rolling
-                    & (speed_mps > 2 * _CLEARLY_MOVING_MPS)
-                    & ((own_age_s > _KNOWN_S) | (own_mps == 0))
-                )
+                witness_mps = np.where(age_s < _KNOWN_S, speed_mps, np.nan)
+                unusable, failed = self._doubt_odometer(ends_s, own_mps, own_age_s, changed_s, witness_mps)
+                better &= ~unusable
                 equipment = self._episodes.update(ends_s, failed[None], better & (np.abs(own_mps) > 1))
             speed_mps, age_s = np.where(better, own_mps, speed_mps), np.where(better, own_age_s, age_s)
             error_mps = np.where(better, own_error_mps, error_mps)
@@ -165,6 +163,22 @@ class Odometry:
             "doubt_m": doubt_m,
         }
         return motion, fixes | {"distance_m": np.interp(fixes["time_s"], history_s, history_m)}, equipment
+
+    def _doubt_odometer(
+        self, ends_s: Floats, own_mps: Floats, age_s: Floats, changed_s: Floats, gnss_mps: Floats
+    ) -> tuple[Bools, Bools]:
+        """Frames in which the odometer is not to be used, and those in which it has certainly failed."""
+        apart = np.abs(np.abs(own_mps) - gnss_mps) > np.maximum(3, 0.2 * np.abs(own_mps))
+        stands = (own_mps == 0) & (gnss_mps > _CLEARLY_MOVING_MPS)
+        # A jump of the fix can look like movement, so the disagreement must last.
+        view = self._disagreement.push({"apart": apart & (ends_s - changed_s > _LONGEST_STEADY_S)})
+        assert view is not None
+        frozen = sliding_sum(view.padded["apart"], _FROZEN_FRAMES)[view.ready] > _FROZEN_FRAMES
+        # It stays frozen until its value changes, also where no fix contradicts it.
+        frozen_s = np.append(self._frozen_s, changed_s)[last_true(np.append(True, frozen))][1:]
+        self._frozen_s, frozen = frozen_s[-1], frozen_s == changed_s
+        silent = (age_s > _KNOWN_S) & (gnss_mps > 2 * _CLEARLY_MOVING_MPS)
+        return frozen | stands, frozen | silent
 
     def skip(self, seconds: float) -> None:
         """After a break in the data, the train may be anywhere that it could have reached."""

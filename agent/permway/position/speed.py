@@ -101,7 +101,7 @@ class SpeedTracker:
         return rejected
 
     def track(self, heard_s: Floats, valid_s: Floats, speed_mps: Floats, wanted_s: Floats) -> Floats:
-        """Three rows: the speed at each wanted time, the age of the last good reading, and the error.
+        """Rows for each wanted time: speed, age of the last good reading, error, and when it last changed.
 
         Only readings heard by each time count.
         """
@@ -115,4 +115,4 @@ class SpeedTracker:
         carried_mps = from_mps + acceleration_mps2 * (np.minimum(wanted_s, until_s) - from_s)
         moving = (np.abs(from_mps) >= self._traits.still_below_mps) & (carried_mps * from_mps > 0)
         error_mps = self._traits.error_mps + _UNSEEN_ACCELERATION_MPS2 * overdue_s
-        return np.stack([np.where(moving, carried_mps, 0.0), wanted_s - last_s, error_mps])
+        return np.stack([np.where(moving, carried_mps, 0.0), wanted_s - last_s, error_mps, from_s])

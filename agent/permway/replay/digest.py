@@ -133,6 +133,7 @@ class Digest:
     segments: Counter[Status] = field(default_factory=Counter)
     sources: Counter[str] = field(default_factory=Counter)
     estimates: int = 0
+    ambiguous: int = 0
     worst_peak_mm: float = 0.0
     worst_sd_mm: float = 0.0
     assumed_speeds_kmh: set[float] = field(default_factory=set)
@@ -188,6 +189,7 @@ class Digest:
         self.segments.update(later.segments)
         self.sources.update(later.sources)
         self.estimates += later.estimates
+        self.ambiguous += later.ambiguous
         self._add_level(later.worst_peak_mm, later.worst_sd_mm)
         self.assumed_speeds_kmh |= later.assumed_speeds_kmh
         self.ride_sections += later.ride_sections
@@ -204,6 +206,7 @@ class Digest:
     def _add_segment(self, journey: Journey, segment: SegmentResult) -> None:
         self._strip(segment.track, journey).add_segment(segment)
         self.segments[segment.status] += 1
+        self.ambiguous += segment.placement == "ambiguous"
         if segment.status is Status.MEASURED:
             self.sources[str(segment.source)] += 1
             self.estimates += segment.estimate

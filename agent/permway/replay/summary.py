@@ -83,9 +83,15 @@ def caveats(digest: Digest) -> list[str]:
         )
     if digest.strips and all(key.track == UNMAPPED_TRACK for key in digest.strips):
         found.append(
-            "Not placed on a route: chainage counts from the start of the log, and no segment state is kept."
+            "Not placed on a route: chainage counts from the start of the log, and no segment state is kept. "
+            "If a route was given, the log's positions never met it; GeoJSON has longitude first."
         )
-    return found
+    if digest.ambiguous:
+        found.append(
+            f"{counted(digest.ambiguous, 'segment')} could be on more than one track, and updated no state. "
+            "Give the route a running direction, or import references."
+        )
+    return found + [f"{name}." for name in digest.refusals if name.startswith("Route ")]
 
 
 def summary_lines(digest: Digest) -> list[str]:
