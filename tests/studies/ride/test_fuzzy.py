@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from permway.studies.ride.clustering import cluster
 from permway.studies.ride.fitting import FitOptions, fit_rows, vaf
-from permway.studies.ride.model import LINEAR_ESTIMATE
+from permway.studies.ride.model import LINEAR_ESTIMATE, Premise, Regression, Rule
 from permway_sim.fleet import Suspension
 
 from tests.support.studies import friedman, linear_table, uniform_inputs
@@ -74,3 +75,12 @@ def test_a_ripple_over_two_inputs_is_learnt():
     x = uniform_inputs(rng, 600, 5)
     _, fuzzy, linear = held_out(x.assign(y=np.sin(8 * x.x1) * np.cos(8 * x.x2) + rng.normal(0, 0.05, 600)))
     assert fuzzy > 90 > 10 > linear
+
+
+def test_beyond_the_fitted_range_the_rule_at_the_edge_carries_on():
+    narrow, wide = (
+        Rule(share=0.5, constant=0, premises={"x": Premise(centre=centre, width=width, slope=centre)})
+        for centre, width in ((-1, 0.2), (1, 0.5))
+    )
+    model = Regression(rules=[narrow, wide], common={}, spans={"x": (-1.2, 2)})
+    assert model.predict(pd.DataFrame({"x": [-1, -5, 5]})) == pytest.approx([1, 5, 5], rel=0.01)

@@ -105,7 +105,6 @@ def fit_rows(inputs: pd.DataFrame, target: pd.Series, section: Ints, options: Fi
     fitted = Fitted(
         fuzzy=_in_units(rules, z, premises, offer, target),
         linear=linear,
-        linear_range=(estimate.min(), estimate.max()),
         ranges={name: (each.min(), each.max()) for name, each in inputs.items()},
     )
     trials = {each: 100 * (1 - error / float(np.var(y[few]))) for each, error in errors.items()}
@@ -196,4 +195,5 @@ def _in_units(
             for rule in np.argsort(-shares)
         ],
         common=dict(zip(others, common, strict=True)),
+        spans=dict(zip(names, (mean + rules.spans * scale).T.tolist(), strict=True)),
     )

@@ -37,6 +37,8 @@ class Regression(_Part):
 
     rules: list[Rule] = Field(min_length=1)
     common: dict[str, float]
+    # Of each premise. Memberships stay level beyond it.
+    spans: dict[str, tuple[float, float]]
 
     @model_validator(mode="after")
     def _same_premises(self) -> Self:
@@ -46,7 +48,7 @@ class Regression(_Part):
 
     @property
     def premises(self) -> list[str]:
-        return list(self.rules[0].premises)
+        return list(self.spans)
 
     def predict(self, inputs: pd.DataFrame) -> Floats:
         centres, widths, slopes = (
@@ -55,7 +57,8 @@ class Regression(_Part):
         )
         middle = centres.mean(axis=0)
         local = np.column_stack([[rule.constant for rule in self.rules] + slopes @ middle, slopes])
-        rules = Rules(centres - middle, widths, local, np.array(list(self.common.values())))
+        spans = np.reshape(list(self.spans.values()), (-1, 2)).T - middle
+        rules = Rules(centres - middle, widths, local, np.array(list(self.common.values())), spans)
         return rules.predict(
             inputs[self.premises].to_numpy(float) - middle, inputs[list(self.common)].to_numpy(float)
         )
@@ -67,15 +70,11 @@ class Fitted(_Part):
     fuzzy: Regression
     linear: Regression
     ranges: dict[str, tuple[float, float]]
-    linear_range: tuple[float, float]
 
     def predict(self, inputs: pd.DataFrame) -> tuple[Floats, Floats]:
         """By the fuzzy model and by the linear one."""
         linear = self.linear.predict(inputs)
         return self.fuzzy.predict(inputs.assign(**{LINEAR_ESTIMATE: linear})), linear
-
-    def range_of(self, premise: str) -> tuple[float, float]:
-        return self.ranges.get(premise, self.linear_range)
 
     def outside(self, inputs: pd.DataFrame) -> list[str]:
         """For each row, the names of the inputs beyond their range."""

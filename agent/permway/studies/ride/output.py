@@ -113,7 +113,7 @@ def _show_accuracy(page: Page, study: Study) -> None:
 
 def _show_memberships(page: Page, fitted: Fitted) -> None:
     for name in fitted.fuzzy.premises[:MOST_MEMBERSHIP_PLOTS]:
-        values = np.linspace(*fitted.range_of(name), 200)
+        values = np.linspace(*fitted.fuzzy.spans[name], 200)
         curves = [
             trace(f"rule {number}", values, np.exp(-(((values - each.centre) / each.width) ** 2) / 2))
             for number, each in enumerate((rule.premises[name] for rule in fitted.fuzzy.rules), 1)

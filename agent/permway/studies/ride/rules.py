@@ -19,17 +19,19 @@ MOST_STEPS = 200
 class Rules:
     """A row for each rule. `local` has its constant, then its slopes on the premises, the inputs `z`.
 
-    The other inputs, `w`, have `common` slopes, the same in every rule.
+    The other inputs, `w`, have `common` slopes, the same in every rule. `spans` has the premises' lowest
+    and highest values, beyond which memberships stay level: else the widest Gaussian would take over there.
     """
 
     centres: Floats
     widths: Floats
     local: Floats
     common: Floats
+    spans: Floats
 
     def shares(self, z: Floats) -> Floats:
         """The product of each rule's Gaussian memberships, normalised over the rules, as [rule, row]."""
-        precisions = self.widths**-2
+        z, precisions = np.clip(z, *self.spans), self.widths**-2
         weighted = precisions * self.centres
         logs = weighted @ z.T - (precisions @ z.T**2 + (weighted * self.centres).sum(axis=1)[:, None]) / 2
         return np.array(special.softmax(logs, axis=0))
@@ -55,7 +57,7 @@ def from_memberships(memberships: Floats, fuzziness: float, z: Floats, w: Floats
         )
         for each in weights
     ]
-    return Rules(centres, widths, np.array(local), common)
+    return Rules(centres, widths, np.array(local), common, np.array([z.min(axis=0), z.max(axis=0)]))
 
 
 def tune(start: Rules, z: Floats, w: Floats, y: Floats) -> tuple[Rules, bool]:
@@ -74,7 +76,7 @@ def tune(start: Rules, z: Floats, w: Floats, y: Floats) -> tuple[Rules, bool]:
             each.reshape(part.shape)
             for each, part in zip(np.split(values, np.cumsum(sizes)[:-1]), parts, strict=True)
         )
-        return Rules(centres, np.exp(logs.clip(-10, 10)), local, common)
+        return Rules(centres, np.exp(logs.clip(-10, 10)), local, common, start.spans)
 
     def cost(values: Floats) -> tuple[float, Floats, float]:
         errors = y - rules_at(values).predict(z, w)

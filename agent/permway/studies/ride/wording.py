@@ -25,7 +25,7 @@ def rules_in_words(fitted: Fitted, target: str) -> pd.DataFrame:
     rows: list[tuple[str, float | None, str, str]] = []
     common = fitted.fuzzy.common
     for number, rule in enumerate(fitted.fuzzy.rules, 1):
-        premises = [_premise(name, each, *fitted.range_of(name)) for name, each in rule.premises.items()]
+        premises = [_premise(name, each, *fitted.fuzzy.spans[name]) for name, each in rule.premises.items()]
         slopes = {name: each.slope for name, each in rule.premises.items()}
         then = f"{target} = {rule.constant:.4g}{_terms(slopes)}{' + common' if common else ''}"
         rows.append((str(number), rule.share, " and ".join(premises) or "always", then))
