@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from permway.sources.logs.evening import Evener, find_timing
 
-from tests.support.log_files import START_S, journey, read, write_parquet
+from tests.support.log_files import START_S, journey, read, with_fixes, write_parquet
 
 RANDOM = np.random.default_rng(3)
 # The rate, and what the logger does to the times.
@@ -14,6 +14,8 @@ CLOCKS = {
     "990 Hz in whole milliseconds": (990, lambda t: t.round(3)),
     "800 Hz in whole milliseconds": (800, lambda t: t.round(3)),
     "300 Hz in whole milliseconds": (300, lambda t: t.round(3)),
+    "1 kHz in float32": (1000, lambda t: (t + 5000).astype(np.float32).astype(float)),
+    "800 Hz on a clock of 1024 Hz": (800, lambda t: np.floor(t * 1024) / 1024),
     "whole seconds": (200, lambda t: np.floor(t + 1e-9)),
     "jitter": (500, lambda t: t + RANDOM.uniform(0, 8e-4, len(t))),
     "late arrivals": (500, lambda t: np.maximum.accumulate(t + RANDOM.exponential(1e-3, len(t)))),
@@ -56,3 +58,10 @@ def test_a_log_with_coarse_times_keeps_every_sample(tmp_path):
     _, found = read(write_parquet(tmp_path / "log.parquet", coarse))
     np.testing.assert_array_equal(found["body_z"][1], columns["body_z"])
     np.testing.assert_allclose(found["body_z"][0], columns["time"], rtol=0, atol=3e-4)
+
+
+def test_a_fix_keeps_the_time_of_its_row_when_times_are_whole_seconds(tmp_path):
+    columns = with_fixes(journey(30))
+    columns["time"] = np.floor(columns["time"] + 0.9001)
+    _, found = read(write_parquet(tmp_path / "log.parquet", columns))
+    np.testing.assert_allclose(found["lat"][0], found["body_z"][0][::500], rtol=0, atol=0.05)

@@ -116,3 +116,14 @@ def test_files_that_count_from_zero_or_have_no_time_are_joined_on_request(tmp_pa
     assert len(find_journeys(paths, LogOptions(rate=500))) == 2
     assert find_journeys(paths, LogOptions(rate=500, join=True)) == [paths]
     assert_same(read(*paths, rate=500, join=True, start="2026-03-14T08:30:00Z")[1], COLUMNS)
+
+
+def test_sensors_logged_side_by_side_in_one_folder_are_one_journey(tmp_path):
+    columns = journey()
+    body = {"time": columns["time"], "body_z": columns["body_z"]}
+    boxes = {name: values for name, values in columns.items() if name != "body_z"}
+    (tmp_path / "other").mkdir()
+    paths = [write_csv(tmp_path / "body.csv", body), write_csv(tmp_path / "boxes.csv", boxes)]
+    apart = write_csv(tmp_path / "other" / "bogie.csv", {"time": body["time"], "bogie_z": body["body_z"]})
+    assert find_journeys([tmp_path]) == [paths, [apart]]
+    assert_same(read(*paths)[1], columns)

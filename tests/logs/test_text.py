@@ -191,3 +191,9 @@ def test_a_fault_far_into_the_file_names_its_line(tmp_path):
     log = open_log([tmp_path / "log.csv"])
     with pytest.raises(InputError, match="line 29002: time runs backwards"):
         list(log.blocks())
+
+
+def test_a_heading_as_numpy_writes_it_names_the_right_columns(tmp_path):
+    columns = journey()
+    np.savetxt(tmp_path / "log.txt", np.column_stack(list(columns.values())), header=" ".join(columns))
+    assert_same(read(tmp_path / "log.txt")[1], columns)

@@ -23,7 +23,8 @@ def scaled(tmp_path, channel, factor, seconds=15):
         ("axle_left_z", 1000 / 9.81, "cannot be"),
         ("speed", 8, "row 1.*600 km/h"),
         ("speed", 3.6, "positions show that it is in km/h"),
-        ("lat", 100, "beyond 90°"),
+        ("axle_left_z", 2, "twice gravity"),
+        ("body_z", 0.5, "half of gravity"),
     ],
 )
 def test_another_unit_is_refused(tmp_path, channel, factor, message):
@@ -53,3 +54,32 @@ def test_faults_of_a_sensor_are_handed_on(tmp_path):
     assert found["axle_left_z"][1].min() == 980
     assert np.isnan(found["axle_right_z"][1]).sum() == 800
     assert np.nanmax(found["speed"][1]) == 25 and "row 51" in log.notes[0]
+
+
+def test_degrees_and_minutes_are_refused_with_a_remedy_that_works(tmp_path):
+    path = scaled(tmp_path, "lat", 100)
+    with pytest.raises(InputError, match=r"beyond 90°.*--map lat= --map lon="):
+        read(path)
+    assert "lat" not in read(path, map={"lat": "", "lon": ""})[1]
+
+
+def test_a_speed_under_the_wrong_heading_is_refused(tmp_path):
+    columns = with_fixes(journey(15))
+    columns["speed [km/h]"] = columns.pop("speed")
+    with pytest.raises(InputError, match="read as km/h: the positions show that it is in m/s"):
+        read(write_parquet(tmp_path / "log.parquet", columns))
+
+
+def test_a_speed_of_minus_one_is_unknown_unless_the_vehicle_ran_backwards(tmp_path):
+    columns = journey()
+    columns["speed"][1000:2000] = -1
+    assert np.isnan(read(write_parquet(tmp_path / "a.parquet", columns))[1]["speed"][1]).sum() == 1000
+    columns["speed"][990:1000] = -0.5
+    assert not np.isnan(read(write_parquet(tmp_path / "b.parquet", columns))[1]["speed"][1]).any()
+
+
+def test_a_misspelt_channel_is_pointed_out_but_another_axis_is_not(tmp_path):
+    columns = journey()
+    columns["axle_rigth_z"] = columns["axle_right_x"] = columns["bogie_x"] = columns.pop("axle_right_z")
+    (note,) = read(write_parquet(tmp_path / "log.parquet", columns))[0].notes
+    assert "'axle_rigth_z' is not used; if it is axle_right_z" in note

@@ -90,6 +90,9 @@ def find_layout(rows: Sequence[Row], known: Collection[str]) -> Layout:
         units = row if any(map(_is_unit_cell, row)) else units
         first += 1
     headings = [rows[best][0].lstrip("#%/ "), *rows[best][1:]]
+    # In "# time speed", as NumPy writes it, the comment sign is no column.
+    if not headings[0] and rows[best][0].strip() and len(headings) > max(map(len, sample)):
+        del headings[0]
     columns = (Column.of(heading, unit) for heading, unit in zip_longest(headings, units, fillvalue=""))
     return Layout(tuple(columns), first, True)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
@@ -154,6 +155,17 @@ def _bindings(
         yield number, Binding(index, unit, sign * factor)
 
 
+def misspelt(table: Table, used: Collection[int], missing: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The headings of unused columns that are all but the name of a missing channel, each with that name."""
+    names = {squeezed(channel): channel for channel in FAST_CHANNELS if channel in missing}
+    for index, column in enumerate(table.columns):
+        key = squeezed(column.name)
+        # Another last letter is another axis.
+        alike = [name for name in names if name != key and name[-1:] == key[-1:]]
+        if index not in used and (close := get_close_matches(key, alike, 1, 0.85)):
+            yield column.heading, names[close[0]]
+
+
 def _label(table: Table, index: int) -> str:
     return ".".join(filter(None, (table.name, table.columns[index].heading)))
 
@@ -162,4 +174,5 @@ def list_columns(tables: Sequence[Table]) -> str:
     labels = [
         _label(table, i) for table in tables for i, column in enumerate(table.columns) if column.heading
     ]
-    return ", ".join(labels[:40]) + (", ..." if len(labels) > 40 else "")
+    more = f" and {len(labels) - 40} more, which 'permway inspect' lists" if len(labels) > 40 else ""
+    return ", ".join(labels[:40]) + more

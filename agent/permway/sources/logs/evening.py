@@ -39,7 +39,8 @@ def find_timing(time_s: Floats) -> Timing | None:
         and np.median(steps_s[long]) * len(long) > steps_s[~is_long].sum()
     )
     if not in_bursts and np.mean(steps_s < 0.5 * usual_s) < 0.002:
-        steps_s = steps_s[steps_s < (2.5 if _is_rounding(usual_s, long) else 1.5) * usual_s]
+        # Rounding can make a step of three ticks among those of two; a lost sample doubles it.
+        steps_s = steps_s[steps_s < (2.5 if _is_rounding(usual_s, long) else 1.6) * usual_s]
         interval_s = float(steps_s.mean())
         stray_s = float(abs(steps_s - interval_s).max())
         return Timing(interval_s, stray_s if stray_s > EVEN_SHARE * interval_s else 0.0)
@@ -53,10 +54,21 @@ def find_timing(time_s: Floats) -> Timing | None:
 
 
 def _is_rounding(usual_s: float, long: Ints) -> bool:
-    """Whether long steps come from times in whole decimal units: they then keep a beat, as losses do not."""
+    """Whether long steps come from decimal or binary ticks: they then keep a beat, as losses do not."""
     beats = np.diff(long)
-    is_unit = abs(np.log10(usual_s) - np.rint(np.log10(usual_s))) < 1e-3
-    return bool(is_unit and len(beats) > 10 and np.mean(abs(beats - np.median(beats)) <= 1) > 0.95)
+    is_unit = any(abs(power - np.rint(power)) < 1e-3 for power in (np.log10(usual_s), np.log2(usual_s)))
+    return bool(is_unit and len(beats) > 10 and np.mean(abs(beats - np.median(beats)) <= 1) > 0.9)
+
+
+def row_times(time_s: Floats, rows: Ints, timing: Timing) -> Floats:
+    """For a few rows, such as those with a fix: about what `Evener` gives where many rows share a time."""
+    stamp_s, sharing = time_s[rows], timing.spread_s / timing.interval_s
+    if sharing < 10:
+        return stamp_s
+    first, end = time_s.searchsorted(stamp_s), time_s.searchsorted(stamp_s, "right")
+    # The first time's earlier rows may not be here.
+    rank = np.where(first == 0, rows - end + sharing, rows - first)
+    return np.where(end - first > 1, stamp_s + (rank - sharing / 2) * timing.interval_s, stamp_s)
 
 
 class Evener:

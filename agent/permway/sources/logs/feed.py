@@ -8,9 +8,9 @@ import numpy as np
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS, Block, Floats, Ints, Series
+from permway.samples import ACCELERATION_CHANNELS, CHANNEL_UNITS, SLOW_CHANNELS, Block, Floats, Ints, Series
 from permway.sources.logs.binding import RAW_UNIT, Bindings
-from permway.sources.logs.evening import Timing, find_timing
+from permway.sources.logs.evening import Timing, find_timing, row_times
 from permway.sources.logs.plausibility import LIMITS, MAX_SPIKE_SHARE, unit_of_speed, wrong_units
 from permway.sources.logs.table import Batch, Extent, Notes, Table
 from permway.sources.logs.timeline import Timeline
@@ -42,6 +42,7 @@ class Feed:
         self.channels = tuple(channel for channel in bindings if channel not in ("time", "date"))
         self.timed = "time" in bindings
         self.fraction_read = 0.0
+        self._runs_backwards = False
         if not self.timed and not options.rate:
             raise InputError(f"{table.where}: no column 'time'; give --map time=COLUMN, or --rate HZ")
         if ("lat" in bindings) != ("lon" in bindings) and not table.name:
@@ -70,6 +71,7 @@ class Feed:
     def blocks(self, groups: Sequence[Group], shift_s: float = 0.0) -> Iterator[Block]:
         """Times may repeat. `groups` are the first file's, when a journey has several."""
         last_row: dict[str, float] = {}
+        self._runs_backwards = False
         for batch, time_s in self._batches(Extent.ALL):
             time_s = time_s + shift_s if shift_s else time_s
             series = self._series(batch, time_s, groups, last_row)
@@ -166,11 +168,12 @@ class Feed:
         if is_position:
             stale = ~np.isin(rows, fixes) | np.isnan(values["lat"] + values["lon"])
             values["lat"][stale] = values["lon"][stale] = np.nan
-            if "speed" in cells and self.bindings["speed"].factor == 1 and "speed" not in self._options.units:
-                speed_mps = cells["speed"].take(rows).dense()
-                if unit := unit_of_speed(time_s[rows], values["lat"], values["lon"], speed_mps):
-                    self._refuse("speed", f"the positions show that it is in {unit}, not m/s")
-        return Series(group.name, time_s[rows], values)
+            if "speed" in cells and "speed" not in self._options.units:
+                speed, factor = cells["speed"].take(rows).dense(), self.bindings["speed"].factor
+                if unit := unit_of_speed(time_s[rows], values["lat"], values["lon"], speed, factor):
+                    self._refuse("speed", f"the positions show that it is in {unit}")
+        timing = next((one.timing for one in self.groups if not one.scattered), None)
+        return Series(group.name, row_times(time_s, rows, timing) if timing else time_s[rows], values)
 
     def _new_positions(self, lat: Cells, lon: Cells, last_row: dict[str, float]) -> Ints:
         rows = lat.filled_rows()
@@ -199,7 +202,10 @@ class Feed:
         limit = LIMITS.get(channel)
         if not limit or not len(values) or self.bindings[channel].unit == RAW_UNIT:
             return values
-        if not (np.fmax.reduce(values) > limit or np.fmin.reduce(values) < -limit):
+        least = np.fmin.reduce(values)
+        if channel == "speed" and least < 0:
+            values = self._without_unknowns(values)
+        if not (np.fmax.reduce(values) > limit or least < -limit):
             return values
         beyond = abs(values) > limit
         first = int(beyond.argmax())
@@ -210,14 +216,23 @@ class Feed:
         self._notes.add(self.table.where, f"single values of {channel} beyond {bound} were dropped", place)
         return np.where(beyond, np.nan, values)
 
+    def _without_unknowns(self, speed_mps: Floats) -> Floats:
+        """Loggers write -1 for "unknown". A vehicle that runs backwards shows other negative speeds first."""
+        unknown = speed_mps == -self.bindings["speed"].factor
+        self._runs_backwards |= bool(np.any(speed_mps[~unknown] < 0))
+        return speed_mps if self._runs_backwards else np.where(unknown, np.nan, speed_mps)
+
     def _refuse(self, channel: str, reason: str, place: str = "") -> NoReturn:
         binding = self.bindings[channel]
         where = ", ".join(filter(None, (self.table.where, place)))
         read_as = f", read as {binding.unit}" if binding.factor != 1 else ""
-        raise InputError(
-            f"{where}, column '{self.table.columns[binding.column].heading}'{read_as}: {reason}; "
-            f"state its unit in the heading or with --unit {channel}=UNIT"
-        )
+        remedy = f"state its unit in the heading or with --unit {channel}=UNIT"
+        if channel in ACCELERATION_CHANNELS:
+            remedy += f", or its scale under [channels.{channel}]"
+        elif channel in ("lat", "lon"):
+            remedy = "convert it to decimal degrees, or leave it out with --map lat= --map lon="
+        heading = self.table.columns[binding.column].heading
+        raise InputError(f"{where}, column '{heading}'{read_as}: {reason}; {remedy}")
 
 
 def _union(row_sets: Sequence[Ints]) -> Ints:

@@ -7,7 +7,7 @@ from pathlib import Path
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.samples import CHANNEL_UNITS, SLOW_CHANNELS
-from permway.sources.logs.binding import bind, list_columns
+from permway.sources.logs.binding import bind, list_columns, misspelt
 from permway.sources.logs.feed import Feed
 from permway.sources.logs.formats import open_contents, phone_folder
 from permway.sources.logs.table import Notes, Table
@@ -58,6 +58,10 @@ def open_file(
     else:
         contents = open_contents(path, options, notes)
         bound = bind(contents.tables, options, channels)
+        missing = set(channels).difference(options.map, *bound)
+        for table, bindings in zip(contents.tables, bound, strict=True):
+            for heading, channel in misspelt(table, {one.column for one in bindings.values()}, missing):
+                notes.add(path, f"column '{heading}' is not used; if it is {channel}, name it with --map")
     feeds = []
     for table, bindings in zip(contents.tables, bound, strict=True):
         # A speed beside positions and nothing else is the receiver's.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
+from permway.samples import CHANNEL_UNITS
 from permway.sources.logs.files import open_file
 from permway.sources.logs.formats import LOG_SUFFIX, is_hidden, phone_folder
 from permway.sources.logs.log import RECORDING_SUFFIX
@@ -39,6 +40,15 @@ class _Span:
         overlaps = other.start_s < self.end_s and self.start_s < other.end_s
         return overlaps and other.dated == self.dated and not other.channels & self.channels
 
+    def is_logged_beside(self, other: "_Span") -> bool:
+        """Whether two files of sensors are one vehicle's. A phone's channels hold its path, so it is not."""
+        return (
+            self.dated
+            and self.is_accompanied_by(other)
+            and self.paths[0].parent == other.paths[0].parent
+            and self.channels | other.channels <= CHANNEL_UNITS.keys()
+        )
+
 
 def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> list[list[Path]]:
     """Dated journeys in time order, then undated ones, then each file that cannot be read, alone."""
@@ -71,7 +81,7 @@ def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> l
             best.end_s = span.end_s
         else:
             joined.append(span)
-    journeys += [span for span in joined if span.has_sensors]
+    journeys += _side_by_side(span for span in joined if span.has_sensors)
     for receiver in (span for span in joined if not span.has_sensors):
         accompanied = [j for j in journeys if j.has_sensors and j.is_accompanied_by(receiver)]
         for journey in accompanied:
@@ -80,6 +90,17 @@ def find_journeys(paths: Sequence[Path], options: LogOptions | None = None) -> l
             journeys.append(receiver)
     journeys.sort(key=lambda span: (not span.dated, span.start_s if span.dated else 0, span.paths[0]))
     return [journey.paths for journey in journeys] + unreadable
+
+
+def _side_by_side(spans: Iterable[_Span]) -> list[_Span]:
+    logged: list[_Span] = []
+    for span in spans:
+        if beside := next((other for other in logged if other.is_logged_beside(span)), None):
+            beside.paths += span.paths
+            beside.channels, beside.end_s = beside.channels | span.channels, max(beside.end_s, span.end_s)
+        else:
+            logged.append(span)
+    return logged
 
 
 def _expanded(paths: Iterable[Path]) -> Iterator[Path]:

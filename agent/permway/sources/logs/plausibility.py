@@ -16,7 +16,7 @@ LIMITS = {"speed": MAX_SPEED_MPS, "gnss_speed": MAX_SPEED_MPS, "lat": 90.0, "lon
 MAX_SPIKE_SHARE = 0.02
 METRES_PER_DEGREE = 111_195.0
 
-_PER_MPS = {"km/h": KMH_PER_MPS, "mph": 1 / 0.44704, "knots": 3600 / 1852}
+_PER_MPS = {"m/s": 1.0, "km/h": KMH_PER_MPS, "mph": 1 / 0.44704, "knots": 3600 / 1852}
 
 
 def wrong_units(channels: Mapping[str, Floats]) -> Iterator[tuple[str, str]]:
@@ -37,10 +37,23 @@ def wrong_units(channels: Mapping[str, Floats]) -> Iterator[tuple[str, str]]:
                 yield channel, f"a steady {value:.4g} m/s² cannot be, as gravity is {GRAVITY_MPS2:.2f}"
             elif channel.endswith("_z") and has_gravity and 0.9 < abs(value) < 1.1:
                 yield channel, f"a steady {value:.2f} m/s² looks like gravity in g"
+            elif channel.endswith("_z") and (misread := _misread_gravity(value, swing[channel])):
+                yield (
+                    channel,
+                    f"a steady {value:.2f} m/s² is {misread} gravity, as from a wrong range setting",
+                )
             elif swing[channel] > MAX_SWING_MPS2[channel.partition("_")[0]]:
                 yield channel, f"a usual swing of {swing[channel]:.4g} m/s² is more than any vehicle has"
         elif abs(value) + swing[channel] > MAX_USUAL.get(channel, np.inf):
             yield channel, f"usual values of {abs(value) + swing[channel]:.4g} are more than any vehicle has"
+
+
+def _misread_gravity(steady_mps2: float, swing_mps2: float) -> str | None:
+    """A sensor that rests against the end of its range has no swing, and is the pipeline's to report."""
+    for word, share in (("twice", 2.0), ("half of", 0.5)):
+        if swing_mps2 and abs(abs(steady_mps2) / (share * GRAVITY_MPS2) - 1) < 0.03:
+            return word
+    return None
 
 
 def speeds_between_mps(time_s: Floats, lat: Floats, lon: Floats) -> Floats:
@@ -49,12 +62,15 @@ def speeds_between_mps(time_s: Floats, lat: Floats, lon: Floats) -> Floats:
     return np.asarray(np.hypot(np.diff(lat), east) * METRES_PER_DEGREE / np.maximum(np.diff(time_s), 1e-3))
 
 
-def unit_of_speed(time_s: Floats, lat: Floats, lon: Floats, speed_mps: Floats) -> str | None:
-    """The unit that a speed read as m/s is really in, if the fixes taken with it show another."""
+def unit_of_speed(time_s: Floats, lat: Floats, lon: Floats, speed: Floats, factor: float) -> str | None:
+    """The unit that a speed is really in, if the fixes taken with it show that `factor` does not give m/s."""
     moved_mps = speeds_between_mps(time_s, lat, lon)
-    read_mps = abs(speed_mps[1:] + speed_mps[:-1]) / 2
-    moving = (moved_mps > 5) & (read_mps > 5)
+    read = abs(speed[1:] + speed[:-1]) / 2
+    moving = (moved_mps > 5) & (read > 5)
     if moving.sum() < 10:
         return None
-    ratio = np.median(read_mps[moving] / moved_mps[moving])
-    return next((unit for unit, factor in _PER_MPS.items() if abs(ratio / factor - 1) < 0.07), None)
+    low, ratio, high = np.quantile(read[moving] / moved_mps[moving], [0.25, 0.5, 0.75])
+    # A failing odometer can give any ratio, but not a steady one.
+    if abs(ratio * abs(factor) - 1) < 0.25 or high > 1.5 * low:
+        return None
+    return next((unit for unit, per_mps in _PER_MPS.items() if abs(ratio / per_mps - 1) < 0.07), None)
