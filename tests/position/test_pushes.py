@@ -13,6 +13,7 @@ from permway.config.settings import Settings
 from permway.measurement import CELL_M, Fixes, Motion, Profile
 from permway.memory import Draft
 from permway.position.locator import Locator
+from permway_sim.sensors import Slip
 from permway_sim.timetable import Move, Timetable, steady
 
 from tests.support.placing import CHANNELS, POSITION_CHANNELS, assert_tiles, drive, line, measure, route_of
@@ -100,3 +101,24 @@ def test_what_is_held_does_not_grow_with_the_journey():
         navigator = locator._navigator
         sizes.append(len(pickle.dumps((navigator._journey, navigator._past))))
     assert max(sizes[10:]) < 1.15 * max(sizes[:10])
+
+
+def quick_places(railway, log, memory, distances_m):
+    locator = Locator(Settings(), railway.single, memory)
+    for one in measure(log):
+        locator.push(one.motion, one.profile, one.halted)
+    return [locator.place_at(distance_m) for distance_m in distances_m]
+
+
+def test_a_few_fixes_show_the_direction_at_once(railway):
+    log = drive(railway.main, steady(900, 500, 100), 3)
+    (place,) = quick_places(railway, log, Draft(), [90.0])
+    assert (place.placement, place.chainage_m) == ("mapped", pytest.approx(810, abs=10))
+
+
+def test_a_quick_place_after_a_long_slip_in_the_tunnel_owns_to_its_error(railway):
+    log = drive(railway.main, steady(1000, 3200, 100), 24, slips=[Slip(36, 46, 0.2)])
+    before, after = quick_places(railway, log, railway.memory(), [900.0, 1550.0])
+    assert before.position_error_m < 5
+    true_m = 2550 - 0.2 * 10 * 100 / 3.6
+    assert 20 < abs(after.chainage_m - true_m) < 2 * after.position_error_m

@@ -106,10 +106,11 @@ def pinned(route: Route, memory: Memory, notes: Counter[str]) -> Route:
         )
         if fitted.name != track.name:
             notes[
-                f"route edit: track '{track.name}' now lies on other ground, and is kept as '{fitted.name}'"
+                f"Route edit: track '{track.name}' now lies on other ground, so its new history is "
+                f"kept as '{fitted.name}'"
             ] += 1
         elif fitted is not track:
-            notes[f"route edit: track '{track.name}' keeps the chainage of its stored history"] += 1
+            notes[f"Route edit: track '{track.name}' keeps the chainage of its stored history"] += 1
         named.setdefault(fitted.name, []).append(fitted)
     tracks = [track for pieces in named.values() for track in pieces]
     return route if set(tracks) == set(route.tracks) else Route(tracks)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from permway.position.fusion import Belief, Sighting
 from permway.position.journey import Step
 from permway.position.paths import Path
+from permway.position.route import Spot
 
 # Scores are logarithms of the odds against "off the map", for a whole step.
 _ON_TRACK_SCORE = 3.0
@@ -60,6 +61,16 @@ def error_m(step: Step, default_m: float) -> float:
         # A receiver that jitters is worse than it says.
         sigma_m = max(sigma_m, min(_WANDER_PER_JITTER * step.fixes[-1].jitter_m, _WORST_UNSTATED_ERROR_M))
     return math.hypot(sigma_m, _MAP_ERROR_M)
+
+
+def runs_against(step: Step, spot: Spot, sigma_m: float) -> bool:
+    """Whether the fixes clearly went the other way along the track, about as far as the wheels rolled."""
+    first, last, edge = step.fixes[0], step.fixes[-1], spot.track.edge_at(spot.along_m)
+    east_m = (last.lon - first.lon) * edge.east_m_per_degree
+    north_m = (last.lat - first.lat) * edge.north_m_per_degree
+    back_m = -spot.direction * (east_m * edge.east + north_m * edge.north)
+    rolled_m = last.distance_m - first.distance_m
+    return rolled_m > 6 * sigma_m and abs(back_m - rolled_m) < rolled_m / 4
 
 
 def aged(aside: Aside, step: Step, sigma_m: float) -> Aside:

@@ -33,6 +33,8 @@ _SCALE_ERROR_TO_KEEP = 0.003
 # The most by which the profile trails the motion.
 _PROFILE_LAG_M = 300.0
 _SCALE_VERSION = 1
+# Of a place that the fixes or the reference deny: the wheel may have slipped, or the train left the map.
+_DENIED_ERROR_M = 40.0
 
 
 class Sighted(NamedTuple):
@@ -178,9 +180,12 @@ class Navigator:
 
     def _sight(self, distance_m: float) -> Sighted | None:
         tracking, fitting = self._past[self._past_index(distance_m)]
+        node = tracking.accounts[0].last
+        missed_reference = bool(node.miss_cost) and not node.sighted
         while step := self._journey.step_from(tracking.distance_m, distance_m):
             tracking = advance(tracking, step, self._quick_follower)
-        node = tracking.accounts[0].last
+            node = tracking.accounts[0].last
+            missed_reference &= not node.sighted
         spot = node.spot()
         if spot is None or not -OVERSHOOT_M < spot.along_m < spot.track.length_m + OVERSHOOT_M:
             return None
@@ -188,9 +193,10 @@ class Navigator:
         is_sure = not node.contradicted and not any(
             step.start_m in tracking.disputed() for step in tracking.steps[-1:]
         )
+        error_m = math.hypot(math.sqrt(node.belief.xx), node.reference_error_m)
         return Sighted(
             spot._replace(along_m=min(max(spot.along_m, 0.0), spot.track.length_m)),
-            math.hypot(math.sqrt(node.belief.xx), node.reference_error_m),
+            max(error_m, _DENIED_ERROR_M) if missed_reference or node.contradicted else error_m,
             is_sure,
             spot.direction * node.leading * fitting.side,
         )

@@ -157,7 +157,13 @@ def _at_fixes(origin: Account, step: Step, start_m: float, follower: Follower) -
     fix = step.fixes[len(step.fixes) // 2]
     sigma_m = gnss.error_m(step, follower.position.gnss_error_m)
     near = follower.route.near(fix.lon, fix.lat, min(5 * sigma_m, FARTHEST_SEARCH_M))
-    spots = [Spot(track, along_m, direction) for track, along_m, _ in near for direction in (1, -1)]
+    # Before this step, the train may have come the other way and reversed.
+    spots = [
+        Spot(track, along_m, direction)
+        for track, along_m, _ in near
+        for direction in (1, -1)
+        if start_m < step.start_m or not gnss.runs_against(step, Spot(track, along_m, direction), sigma_m)
+    ]
     behind_m = fix.distance_m - start_m + follower.antenna_ahead_m * (step.sign or origin.last.leading)
     return _arriving(origin, spots, behind_m, start_m, sigma_m, follower)
 
