@@ -13,7 +13,7 @@ from permway.intake import Intake
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.position.odometry import Odometry
 from permway.records import Finding, Recovery
-from permway.samples import FAST_CHANNELS, Block, Floats
+from permway.samples import FAST_CHANNELS, SLOW_CHANNELS, Block, Floats, Series
 
 _MOST_FRAMES = 4096  # at once, which bounds the memory
 # After this long without any sample, frames stop until the next one.
@@ -47,6 +47,7 @@ class Framer:
         self._origin_s: float | None = None
         self._first_until_s: float | None = None
         self._last_sample_s = -math.inf
+        self._slow: dict[str, list[Series]] = {}
         self._sample_times: list[Floats] = []
         self._utc_offset_s: float | None = None
         self._next_frame = 0
@@ -71,7 +72,7 @@ class Framer:
         for series in arrived:
             self._sample_times.append(series.time_s)
             self._last_sample_s = max(self._last_sample_s, series.time_s[-1])
-            self._odometry.add(series, self._origin_s)
+            self._slow.setdefault(series.name, []).append(series)
             if fast := [name for name in self.channels if name in series.channels]:
                 if series.name not in self._intakes:
                     self._intakes[series.name] = Intake(self._settings, fast)
@@ -86,6 +87,7 @@ class Framer:
     def _batches(self, origin_s: float, until_s: float, last: bool) -> Iterator[Batch]:
         stop_frame = math.floor((until_s - origin_s) / FRAME_S)
         while self._next_frame < stop_frame:
+            self._pass_on_slow_channels(origin_s)
             start_s = origin_s + self._next_frame * FRAME_S
             self._sample_times = [times for times in self._sample_times if times[-1] >= start_s]
             if self._idle_frames >= _BREAK_FRAMES:
@@ -119,6 +121,17 @@ class Framer:
                 self._utc_offset_s,
                 refusals,
             )
+
+    def _pass_on_slow_channels(self, origin_s: float) -> None:
+        """Once a frame, not once a block, which on a live stream is a fifth of the calls."""
+        for name, (series, *later) in self._slow.items():
+            if later:
+                parts = (series, *later)
+                slow = (channel for channel in SLOW_CHANNELS if channel in series.channels)
+                channels = {key: np.concatenate([part.channels[key] for part in parts]) for key in slow}
+                series = Series(name, np.concatenate([part.time_s for part in parts]), channels)
+            self._odometry.add(series, origin_s)
+        self._slow.clear()
 
     def _features(self, origin_s: float, count: int, last: bool) -> tuple[Columns, Floats]:
         features: Columns = {

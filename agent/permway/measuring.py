@@ -19,6 +19,7 @@ from permway.samples import Block, Floats
 _HALT_FRAMES = 4
 # Ride signals wait this long, so that a fault found late can still be cut out of them.
 _LATE_FRAMES = 8
+_RIDE_BATCH_FRAMES = 8
 # A peak is placed once the train is this far past it, so that its place does not depend on the blocks.
 _PLACING_M = 50.0
 _SHARES = np.arange(FRAME_SAMPLES) / FRAME_SAMPLES
@@ -34,8 +35,8 @@ class Measurer:
         self._geometry = GeometryChain(settings, self._channels)
         self._ride_rows = {name: row for row, name in enumerate(self._channels) if name not in AXLE_BOXES}
         self._ride_filters = RideFilters(settings, self._channels)
-        self._ride_flags = Window(0, _LATE_FRAMES)
-        self._ride_samples = Window(0, _LATE_FRAMES * FRAME_SAMPLES)
+        self._ride_flags = Window(0, _LATE_FRAMES, least=_RIDE_BATCH_FRAMES)
+        self._ride_samples = Window(0, _LATE_FRAMES * FRAME_SAMPLES, least=_RIDE_BATCH_FRAMES * FRAME_SAMPLES)
         self._fixes = TimeQueue("distance_m", "lat", "lon", "accuracy_m")
         self._equipment: list[Finding | Recovery] = []
         self._peaks: list[Peak] = []

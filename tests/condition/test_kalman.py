@@ -2,6 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from filterpy import kalman
+from filterpy.common import Q_continuous_white_noise
 from permway.condition.kalman import FilterState, Pass, fold, limit_time_s, step
 from permway.samples import SECONDS_PER_YEAR as YEAR_S
 
@@ -63,3 +65,15 @@ def test_a_state_survives_json_and_refuses_nan():
     assert FilterState.from_plain(json.loads(json.dumps(state))) == state
     with pytest.raises(ValueError, match="finite"):
         step(state, Pass(10, float("nan"), 0.01))
+
+
+def test_the_prediction_equals_filterpys():
+    state, years, walk = FilterState(0, 1.0, 0.5, 0.01, 0.004, 0.09), 0.7, 0.04**2 + 0.1**2
+    noise = Q_continuous_white_noise(2, years, walk) + np.diag([0.02**2 * years, 0])
+    mean, covariance = kalman.predict(
+        np.array([1, 0.5]), np.array([[0.01, 0.004], [0.004, 0.09]]), np.array([[1, years], [0, 1]]), noise
+    )
+    mean, covariance = kalman.update(mean, covariance, 1.3, 0.05**2, np.array([[1.0, 0]]))
+    assert step(state, Pass(years * YEAR_S, 1.3, 0.05))[1:6] == pytest.approx(
+        [*mean, *covariance[0], covariance[1, 1]]
+    )

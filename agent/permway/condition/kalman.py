@@ -75,37 +75,42 @@ class FilterState(NamedTuple):
         return math.sqrt(self.rate_variance)
 
 
-def _advance(state: FilterState, time_s: float, tuning: Tuning) -> tuple[np.ndarray, np.ndarray]:
-    # Loading filterpy takes a second, which a run that stores no state should not pay.
-    from filterpy.kalman import predict as kalman_predict
+def _advance(state: FilterState, time_s: float, tuning: Tuning) -> tuple[float, float, float, float]:
+    """The deviation at a time, then its variance, their covariance and the rate's variance.
 
+    Written out, since as 2 by 2 matrices it would be a tenth of the centre's whole work.
+    """
     years = max(time_s - state.time_s, 0.0) / SECONDS_PER_YEAR
-    walk = tuning.rate_walk_mm_per_year**2 + (tuning.rate_walk_share * state.rate_mm_per_year) ** 2
-    shared = walk * years**2 / 2
-    mean, covariance = kalman_predict(
-        np.array([state.sd_mm, state.rate_mm_per_year]),
-        np.array([[state.sd_variance, state.covariance], [state.covariance, state.rate_variance]]),
-        F=np.array([[1.0, years], [0.0, 1.0]]),
-        Q=np.array([[tuning.sd_walk_mm**2 * years + walk * years**3 / 3, shared], [shared, walk * years]]),
+    walk = years * (tuning.rate_walk_mm_per_year**2 + (tuning.rate_walk_share * state.rate_mm_per_year) ** 2)
+    growth = 2 * state.covariance + tuning.sd_walk_mm**2 + years * (state.rate_variance + walk / 3)
+    return (
+        state.sd_mm + state.rate_mm_per_year * years,
+        state.sd_variance + years * growth,
+        state.covariance + years * (state.rate_variance + walk / 2),
+        state.rate_variance + walk,
     )
-    return mean, covariance
 
 
 def predict(state: FilterState, time_s: float, tuning: Tuning = _DEFAULT_TUNING) -> tuple[float, float]:
     """The standard deviation expected at a time, and its one-sigma error, in mm."""
-    mean, covariance = _advance(state, time_s, tuning)
-    return float(mean[0]), math.sqrt(covariance[0, 0])
+    sd_mm, variance, _, _ = _advance(state, time_s, tuning)
+    return sd_mm, math.sqrt(variance)
 
 
 def _update(state: FilterState, measured: Pass, tuning: Tuning) -> FilterState | None:
     """The state after a pass, or None if the pass lies outside the gate."""
+    # Loading filterpy takes a second, which a run that updates no state should not pay.
     from filterpy.kalman import update as kalman_update
 
-    mean, covariance = _advance(state, measured.time_s, tuning)
+    sd_mm, sd_variance, shared, rate_variance = _advance(state, measured.time_s, tuning)
     variance = measured.sd_error_mm**2
-    if (measured.sd_mm - mean[0]) ** 2 > tuning.gate_sigmas**2 * (covariance[0, 0] + variance):
+    if (measured.sd_mm - sd_mm) ** 2 > tuning.gate_sigmas**2 * (sd_variance + variance):
         return None
-    mean, covariance = kalman_update(mean, covariance, measured.sd_mm, variance, _MEASURES_SD)
+    prior = (
+        np.array([sd_mm, state.rate_mm_per_year]),
+        np.array([[sd_variance, shared], [shared, rate_variance]]),
+    )
+    mean, covariance = kalman_update(*prior, measured.sd_mm, variance, _MEASURES_SD)
     (sd_mm, rate), ((sd_variance, shared), (_, rate_variance)) = mean.tolist(), covariance.tolist()
     run = state.passes_since_restart + 1
     maintained_s, suspected_s = state.last_maintenance_s, state.suspected_maintenance_s

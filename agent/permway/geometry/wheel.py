@@ -49,6 +49,7 @@ class WheelWave:
         }
         self._amplitudes = Window(_ALERT_TILES, 0)
         self._next_tile = 0
+        self._fits: list[Floats] = []
         self._last_heights: Floats = np.zeros((len(self._rows), 2))
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
@@ -64,9 +65,13 @@ class WheelWave:
         lead = view.first - tiles[0] * _TILE
         start = view.ready.start - lead - _HISTORY_BLOCKS * _BLOCK
         history = slice(start, start + (_HISTORY_BLOCKS + (len(tiles) - 1) * _TILE_BLOCKS) * _BLOCK)
-        usable_by_block = self._by_tile(view.padded["usable"][:, history], np.ones(_BLOCK, np.float32))
-        turns_per_cell, wave, amplitude_mm = self._fit(view.padded["step"][:, history], usable_by_block)
-        usable_cells = usable_by_block.sum(axis=-1)
+        if tiles[-1] >= self._next_tile:
+            usable_by_block = self._by_tile(view.padded["usable"][:, history], np.ones(_BLOCK, np.float32))
+            self._fits = [
+                *self._fit(view.padded["step"][:, history], usable_by_block),
+                usable_by_block.sum(axis=-1),
+            ]
+        turns_per_cell, wave, amplitude_mm, usable_cells = (values[:, -len(tiles) :] for values in self._fits)
         if amplitude_mm.any() or self._last_heights.any():
             # Taken away as a height, so that a change of fit from tile to tile leaves no kink.
             height = -wave / (2 * np.sin(np.pi * turns_per_cell)) ** 2

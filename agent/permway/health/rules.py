@@ -156,7 +156,7 @@ class Rules:
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
     def idle(self, frames: Columns) -> Bools:
-        """Frames in which every axle box is quiet. Perfect track would look the same, so they may be right."""
+        """Frames in which every axle box is quiet. Perfect track looks the same, so they may be right."""
         boxes = self._axle & self._vertical
         lively = boxes & (frames["rms"] > _QUIET_NOISES * self._noise_mps2)
         idle: Bools = boxes & ~any_row(lively)

@@ -96,6 +96,8 @@ class _Filter:
         self._age = 0
 
     def push(self, signals: Signals) -> Floats:
+        if not len(signals.time_s):
+            return np.zeros(0)
         first, *others = (signals.channels[name] for name in self._inputs)
         values: Floats = sum(others, first)
         low_hz, high_hz = self._design.needs_hz
