@@ -8,7 +8,7 @@ from permway.position.locator import Locator
 from permway_sim import faults
 from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss, Slip
-from permway_sim.timetable import service, steady
+from permway_sim.timetable import Move, Timetable, service, steady
 
 from tests.support.placing import POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
@@ -112,3 +112,11 @@ def test_a_receiver_far_worse_than_assumed_still_places_the_train_and_says_how_r
     placed = place(drive(track, channels=POSITION_CHANNELS, gnss=Gnss(10, 30)), route_of(track))
     assert placed.assigned.mean() > 0.8
     assert np.median(placed.error_m[placed.assigned]) > 4
+
+
+def test_the_odometer_may_change_its_scale_where_the_train_reverses(railway):
+    timetable = Timetable(0.0, [Move(1700, 100, 30), Move(0, 100, 0)])
+    log = drive(railway.main, timetable, 5, channels=POSITION_CHANNELS)
+    is_back = np.arange(len(log.time_s)) > log.chainage_at(log.time_s).argmax()
+    log.columns["speed"][is_back] *= 1.04
+    assert p95(place(log, railway.single).miss_m) < 7

@@ -212,9 +212,11 @@ def restarted(node: Node, path: Path | None, belief: Belief, since_m: float) -> 
 
 def reversed_at(node: Node, spot: Spot, step: Step) -> Node:
     """The vehicle sets off the way it came. Unless its speed is signed, it is taken to have changed ends."""
+    # A new run may bring the other cab's odometer.
+    scale_variance = 0.0 if step.after_shunt else SCALE_ERROR_BETWEEN_RUNS**2
     return replace(
         node,
-        belief=node.belief.reversed(),
+        belief=node.belief.reversed().loosened(scale=scale_variance),
         path=Path.leaving(spot.reversed()),
         aside=node.aside._replace(mean_m=-node.aside.mean_m),
         since_m=step.start_m,

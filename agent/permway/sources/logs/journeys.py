@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from math import isclose
 from pathlib import Path
 
 from permway.config.logs import LogOptions
@@ -27,11 +28,14 @@ class _Span:
     dated: bool
     start_s: float
     end_s: float
+    # Between the fastest sensor's samples.
+    interval_s: float = 0.0
 
     def is_continued_by(self, later: "_Span") -> bool:
         pause_s = later.start_s - self.end_s
         return (
             (later.channels, later.dated) == (self.channels, self.dated)
+            and isclose(later.interval_s, self.interval_s, rel_tol=0.1)
             and later.start_s > self.start_s
             and -MAX_OVERLAP_S <= pause_s <= (MAX_PAUSE_S if self.dated else MAX_UNDATED_PAUSE_S)
         )
@@ -140,7 +144,9 @@ def _span(path: Path, options: LogOptions) -> _Span | None:
         return None
     # A phone lies differently each time, so its exports are never joined.
     channels = file.channels | {str(path)} if file.is_phone else file.channels
-    return _Span([path], channels, file.has_sensors, file.dated, file.start_s, end_s)
+    timings = [group.timing for feed in file.feeds for group in feed.groups if group.timing]
+    interval_s = min((timing.interval_s for timing in timings), default=0.0)
+    return _Span([path], channels, file.has_sensors, file.dated, file.start_s, end_s, interval_s)
 
 
 def _recordings(files: list[Path]) -> tuple[list[_Span], list[list[Path]]]:
