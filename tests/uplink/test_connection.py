@@ -1,12 +1,13 @@
 import asyncio
 
+import aiomqtt
 import pytest
 from permway.config.uplink import Mqtt
 from permway.demo.broker import embedded_broker
 from permway.errors import InputError
 from permway.onboard.publishing import publish_backlog
 from permway.store import Store
-from permway.uplink.connection import check_broker
+from permway.uplink.connection import Broker, check_broker
 from permway.uplink.messages import Alert
 
 from tests.support.agent import alert_event
@@ -23,6 +24,19 @@ def test_an_older_broker_gets_mqtt_3():
             return await asyncio.to_thread(check_broker, Mqtt(port=port), "v")
 
     assert "MQTT 3.1.1," in asyncio.run(check())
+
+
+def test_an_older_broker_that_falls_silent_on_a_last_will_gets_mqtt_3():
+    will = aiomqtt.Will("permway/unit-7/status", b"x" * 280, qos=1, retain=True)
+
+    async def connect():
+        async with (
+            embedded_broker() as port,
+            Broker(Mqtt(port=port)).connect("permway-unit-7-abcdef", will) as connection,
+        ):
+            return connection.version
+
+    assert asyncio.run(connect()) == "3.1.1"
 
 
 def test_a_one_off_publication_keeps_what_it_could_not_send(mosquitto):

@@ -16,7 +16,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from permway.config.uplink import Mqtt
-from permway.uplink.connection import tls_context
+from permway.uplink.connection import GREETING_S, tls_context
 from permway.uplink.messages import Topic
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,6 @@ NOT_TRIED = "not connected to the broker yet"
 _SHARE_PREFIX = "$share/permway-centre/"
 _SESSION_S = 7 * 86_400
 _RETRY_S = 0.5
-# An old broker may read an MQTT 5 greeting as unfinished, and wait for the rest of it.
-_GREETING_S = 2.0
 # A batch is committed at once, so these bound how long an alert can wait behind one.
 _BATCH_MESSAGES, _BATCH_BYTES = 1000, 700_000
 
@@ -65,7 +63,7 @@ class Link:
             size += len(self.inbox[-1].payload)
         client.loop_write()
         client.loop_misc()
-        if self._may_be_old() and time.monotonic() > self._opened_s + _GREETING_S and client.socket():
+        if self._may_be_old() and time.monotonic() > self._opened_s + GREETING_S and client.socket():
             self.socket().close()
             self._lost()
         elif client.socket() is None:

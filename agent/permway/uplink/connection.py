@@ -18,6 +18,8 @@ from permway.uplink.messages import NUMBERED_TOPICS, Topic
 
 _ECHO_WAIT_S = 10.0
 _INCOMING_LIMIT = 200
+# An old broker may read an MQTT 5 greeting as unfinished, and wait for the rest of it.
+GREETING_S = 2.0
 
 T = TypeVar("T")
 
@@ -50,7 +52,9 @@ def tls_context(mqtt: Mqtt) -> ssl.SSLContext | None:
 class Connection(aiomqtt.Client):
     """aiomqtt's client, with the broker's refusals and early hang-ups no longer dropped."""
 
-    def __init__(self, mqtt: Mqtt, version: aiomqtt.ProtocolVersion, **options: Any) -> None:
+    def __init__(
+        self, mqtt: Mqtt, version: aiomqtt.ProtocolVersion, may_be_old: bool, **options: Any
+    ) -> None:
         super().__init__(
             mqtt.host,
             mqtt.tcp_port,
@@ -65,6 +69,7 @@ class Connection(aiomqtt.Client):
         self.pending_calls_threshold = _INCOMING_LIMIT
         self.version = "5" if version is aiomqtt.ProtocolVersion.V5 else "3.1.1"
         self._by_echo = self.version != "5" and mqtt.confirm_by_echo
+        self._may_be_old = may_be_old
         self._refusals: dict[int, str] = {}
         self._echoes: dict[bytes, asyncio.Event] = {}
 
@@ -105,11 +110,13 @@ class Connection(aiomqtt.Client):
     async def _wait_for(self, fut: Awaitable[T], timeout: float | None) -> T:
         # aiomqtt's own uses asyncio.wait_for, which in Python 3.11 swallows a cancellation that comes
         # with the answer. The task would outlive its connection, and the link would never reconnect.
+        probing = self._may_be_old and fut is self._connected
         try:
-            async with asyncio.timeout(timeout or self.timeout):
+            async with asyncio.timeout(GREETING_S if probing else timeout or self.timeout):
                 return await fut
         except TimeoutError:
-            raise aiomqtt.MqttError("the broker did not answer in time") from None
+            error = _VersionRefusedError if probing else aiomqtt.MqttError
+            raise error("the broker did not answer in time") from None
 
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
@@ -138,6 +145,7 @@ class Broker:
 
     def __init__(self, mqtt: Mqtt) -> None:
         self.mqtt = mqtt
+        self._has_spoken_5 = False
         self._credentials = {
             "tls_context": tls_context(mqtt),
             "username": mqtt.username,
@@ -150,8 +158,10 @@ class Broker:
         versions = {"auto": [new, old], "5": [new], "3.1.1": [old]}[self.mqtt.protocol]
         async with AsyncExitStack() as opened:
             for version in versions:
+                # From a broker that is known to speak 5, silence only means a slow link.
+                may_be_old = version is not versions[-1] and not self._has_spoken_5
                 connection = Connection(
-                    self.mqtt, version, identifier=client_id, will=will, **self._credentials
+                    self.mqtt, version, may_be_old, identifier=client_id, will=will, **self._credentials
                 )
                 opened.callback(connection.drop)
                 try:
@@ -160,12 +170,13 @@ class Broker:
                 except aiomqtt.MqttError as error:
                     if version is versions[-1] or not _refuses_version(error):
                         raise
+            self._has_spoken_5 = version is new
             yield connection
             await connection.__aexit__(None, None, None)
 
 
 def _refuses_version(error: aiomqtt.MqttError) -> bool:
-    # An old broker either says so, or hangs up on what it cannot parse.
+    # An old broker says so, or hangs up or falls silent on what it cannot parse.
     if isinstance(error, MqttConnectError):
         return error.rc == "Unsupported protocol version"
     return isinstance(error, _VersionRefusedError)
