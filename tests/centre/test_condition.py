@@ -116,3 +116,10 @@ def test_five_vehicles_give_one_defect_each_and_halve_the_error_of_one(centre):
     fleet_mm = {state["start_m"]: state["sd_mm"] for state in centre.api.read("segments")["segments"]}
     assert len(fleet_mm) >= 24
     assert rms_error_mm(track, fleet_mm) <= 0.5 * np.mean([rms_error_mm(track, one) for one in own_mm])
+
+
+def test_a_pass_that_is_played_again_counts_once(either):
+    one, other = Vehicle("unit-a"), Vehicle("unit-b")
+    either.take(one.batch(segment(0, on_day(1))), other.batch(segment(0, on_day(1) + 5)))
+    either.take(one.batch(segment(0, on_day(1) + 0.0004), segment(0, on_day(1) + 15, direction=-1)))
+    assert [state["passes"] for state in either.api.read("segments")["segments"]] == [3]

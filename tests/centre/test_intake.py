@@ -109,3 +109,28 @@ def test_a_vehicle_is_who_its_topic_says(centre):
         50: "unit-b",
     }
     assert centre.api.vehicles()["unit-a"]["streams"][0]["last_seq"] == 1
+
+
+@pytest.mark.parametrize("date", ["2099-01-01T00:00:00Z", "9999-12-31T23:59:59.9999Z"])
+def test_an_alert_from_the_far_future_is_listed_and_can_be_closed(centre, date):
+    vehicle = Vehicle("unit-a")
+    centre.take(vehicle.alert(time=date))
+    centre.api.act(*centre.api.alerts(), "close")
+    centre.take(vehicle.alert(day=1))
+    assert centre.api.alerts() == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_clock_that_steps_back_does_not_keep_a_cleared_alert_open(centre, order):
+    vehicle = Vehicle("unit-a")
+    raised = vehicle.alert(day=5)
+    for event in [raised, vehicle.follow_up(raised, "cleared", day=4)][::order]:
+        centre.take(event)
+    assert (len(centre.api.alerts()), len(centre.api.alerts("ended"))) == (0, 1)
+
+
+def test_a_fault_with_no_place_or_unit_is_shown(centre):
+    topic, payload = wire(Vehicle("unit-a").alert(kind="sensor_stuck"))
+    unknown = dict.fromkeys(["track", "chainage_m", "value", "limit", "unit"])
+    centre.take((topic, json.dumps(json.loads(payload) | unknown | {"id": 7}).encode()))
+    assert [(one["id"], one["track"]) for one in centre.api.alerts()] == [("7", "unmapped")]

@@ -19,6 +19,7 @@ from permway.uplink.messages import utc
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.centre import Vehicle, on_day, segment
+from tests.support.mosquitto import free_port
 
 PASSWORD = "a long test password"
 AWKWARD = "=1+1 <b>'; --"
@@ -88,7 +89,8 @@ def test_repeated_wrong_passwords_are_held_off(centre):
 
 
 def test_another_address_is_refused_until_there_is_a_user(permway, tmp_path):
-    done = permway("centre", "--host", "0.0.0.0", "--data", tmp_path, check=False)
+    own_ports = ("--port", 0, "--broker", f"mqtt://127.0.0.1:{free_port()}")
+    done = permway("centre", "--host", "0.0.0.0", *own_ports, "--data", tmp_path, check=False)
     assert done.returncode != 0
     assert "permway centre user" in done.stderr
 

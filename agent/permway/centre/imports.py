@@ -12,7 +12,7 @@ from permway.centre import audit, results
 from permway.centre.actions import Work, store_work, work_problem
 from permway.centre.database import Database, count
 from permway.centre.gains import RECORDING_CAR
-from permway.centre.intake import is_usable_time
+from permway.centre.merging import is_usable_time
 from permway.centre.network import track_names
 from permway.centre.schema import segments
 from permway.centre.settings import CentreConfig

@@ -22,11 +22,10 @@ from permway.centre.database import (
     lock_defects,
     upsert,
 )
-from permway.centre.merging import EARLIEST_DATE_S, file_report
+from permway.centre.merging import file_report, is_usable_time
 from permway.centre.review import review
 from permway.config.limits import Limits
 from permway.config.settings import VehicleId
-from permway.samples import SECONDS_PER_DAY
 from permway.uplink import messages
 from permway.uplink.messages import Alert, Batch, Message, Numbered, Reply, Trace, VehicleStatus
 
@@ -38,7 +37,6 @@ REFUSALS = ("malformed", "oversized", "unknown_version", "misdated")
 # An alert is shown whole on every page, so it gets far less room than a batch.
 MAX_ALERT_BYTES = 32_000
 _KEPT_REFUSALS, _KEPT_BYTES = 1000, 4096
-_LATEST_AHEAD_S = 2 * SECONDS_PER_DAY
 _vehicle_id = TypeAdapter[str](VehicleId)
 
 
@@ -196,11 +194,6 @@ def _store_results(
     results.store_passes(connection, pass_rows, segment_ids)
     execute_plainly(connection, insert(connection, schema.rides).on_conflict_do_nothing(), ride_rows)
     return refusals
-
-
-def is_usable_time(time_s: float, now_s: float) -> bool:
-    """One pass from the far future would make every later one count as late."""
-    return EARLIEST_DATE_S < time_s < now_s + _LATEST_AHEAD_S
 
 
 def _has_usable_times(batch: Batch, now_s: float) -> bool:

@@ -7,13 +7,20 @@ from sqlalchemy import Connection, Row, insert, select
 from permway.centre.schema import defects, reports
 from permway.condition.matching import Spot, same_defect
 from permway.records import EQUIPMENT_PREFIXES, UNMAPPED_TRACK
+from permway.samples import SECONDS_PER_DAY
 from permway.uplink.messages import Alert
 
 # Before 2000, a time is a clock that was never set.
-EARLIEST_DATE_S = 946_684_800.0
+_EARLIEST_DATE_S = 946_684_800.0
+_LATEST_AHEAD_S = 2 * SECONDS_PER_DAY
 _SEARCH_M = 3000.0
 # A vehicle that is this unsure of its place would swallow every defect near it.
 _LARGEST_ERROR_M = 100.0
+
+
+def is_usable_time(time_s: float, now_s: float) -> bool:
+    """One report from the far future would make every later one, and a closure, count as late."""
+    return _EARLIEST_DATE_S < time_s < now_s + _LATEST_AHEAD_S
 
 
 def is_equipment(kind: str) -> bool:
@@ -29,13 +36,16 @@ def spot_of(event: dict[str, Any]) -> Spot:
 def file_report(connection: Connection, alert: Alert, trial: bool, now_s: float) -> int:
     """Store an event, and return the id of its defect, which is then due a review."""
     event = alert.model_dump(mode="json")
+    same_alert = select(reports).where(reports.c.vehicle == alert.vehicle, reports.c.alert_id == alert.id)
+    filed = connection.execute(same_alert).all()
     time_s = alert.time.timestamp()
-    if not alert.dated or time_s < EARLIEST_DATE_S:
+    if not (alert.dated and is_usable_time(time_s, now_s)):
         time_s = now_s
-    filed = select(reports.c.defect_id).where(
-        reports.c.vehicle == alert.vehicle, reports.c.alert_id == alert.id
-    )
-    defect_id = connection.scalar(filed.limit(1)) or _defect_for(connection, alert, event)
+    # Whatever the clock did, one alert's events happened in the order of their numbers.
+    for other in filed:
+        if other.event["stream"] == alert.stream and other.event["event"] != alert.event:
+            time_s = (max if other.event["seq"] < alert.seq else min)(time_s, other.time_s)
+    defect_id = filed[0].defect_id if filed else _defect_for(connection, alert, event)
     report = {
         "vehicle": alert.vehicle,
         "alert_id": alert.id,

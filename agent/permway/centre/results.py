@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, bindparam, exists, literal_column, select
 
 from permway.centre.database import Database, execute_plainly, insert
 from permway.centre.schema import passes, rides, segments, unfolded
@@ -23,6 +23,17 @@ _ERROR_SHARE, _SMALLEST_ERROR_MM = 0.05, 0.005
 _PASS_FIELDS = [name for name in passes.c.keys() if name in SegmentResult.__dataclass_fields__]  # noqa: SIM118
 _RIDE_FIELDS = [name for name in rides.c.keys() if name in RideSection.__dataclass_fields__]  # noqa: SIM118
 _pass_values, _ride_values = attrgetter(*_PASS_FIELDS), attrgetter(*_RIDE_FIELDS)
+
+# A log that is played again gives the same pass at a slightly different time.
+_SAME_PASS_S = literal_column("20", passes.c.time_s.type)
+_GIVEN = {column.name: bindparam(column.name, type_=column.type) for column in passes.c}
+_UNLESS_COUNTED = select(*_GIVEN.values()).where(
+    ~exists().where(
+        passes.c.trusted,
+        passes.c.time_s.between(_GIVEN["time_s"] - _SAME_PASS_S, _GIVEN["time_s"] + _SAME_PASS_S),
+        *(passes.c[name] == _GIVEN[name] for name in ("segment_id", "vehicle", "direction")),
+    )
+)
 
 
 def _finite(names: Sequence[str], values: Sequence[Any]) -> Row:
@@ -69,7 +80,8 @@ def store_passes(connection: Connection, rows: list[Row], ids: Mapping[tuple[Any
     for row in rows:
         row["segment_id"] = ids[row["segment"]]
     rows.sort(key=lambda row: (row["segment_id"], row["time_s"]))
-    execute_plainly(connection, insert(connection, passes).on_conflict_do_nothing(), rows)
+    statement = insert(connection, passes).from_select(list(_GIVEN), _UNLESS_COUNTED)
+    execute_plainly(connection, statement.on_conflict_do_nothing(), rows)
     earliest_s = {row["segment_id"]: row["time_s"] for row in reversed(rows)}
     waiting = [{"segment_id": key, "time_s": time_s} for key, time_s in earliest_s.items()]
     execute_plainly(connection, unfolded.insert(), waiting)

@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import msgpack
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
 from permway import __version__
 from permway.records import (
@@ -86,7 +86,9 @@ def utc(time_s: float) -> datetime:
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True, serialize_by_alias=True)
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, serialize_by_alias=True, coerce_numbers_to_str=True
+    )
 
 
 class Versions(_Model):
@@ -146,11 +148,11 @@ class Alert(Numbered):
     time: Utc
     kind: Name
     severity: Severity
-    track: Name
+    track: Annotated[Name, BeforeValidator(lambda track: UNMAPPED_TRACK if track is None else track)]
     chainage_m: FiniteFloat | None
     value: FiniteFloat | None
     limit: FiniteFloat | None
-    unit: str
+    unit: Annotated[str, BeforeValidator(lambda unit: "" if unit is None else unit)]
     found_time: Utc | None = None
     placement: Placement | None = None
     position_error_m: FiniteFloat | None = None
