@@ -74,6 +74,16 @@ def test_a_replays_folder_is_read_without_its_unusable_rows(tmp_path):
     assert all(note.startswith("Left out") for note in plan.notes)
 
 
+def test_a_pass_of_one_rail_is_left_out(tmp_path):
+    (tmp_path / "segments.csv").write_text(
+        "track,start_m,time,sd_mm,coverage\n"
+        "up,0,2024-05-01,1.0,1.0\nup,0,2024-05-02,1.1,\nup,0,2024-05-03,0.4,0.5\n"
+    )
+    plan = make_plan([tmp_path], REQUEST)
+    assert plan.forecasts[["passes", "last_sd_mm"]].to_numpy().tolist() == [[2, 1.1]]
+    assert any("one rail" in note for note in plan.notes)
+
+
 def test_stored_state_is_forecast_against_its_own_limit(tmp_path):
     draft = Draft()
     place = {

@@ -144,3 +144,7 @@ def test_repeated_and_shuffled_rows_change_nothing(model):
     once = forecast(FITTERS[model], histories(frame), 700)
     assert once.equals(forecast(FITTERS[model], histories(frame.sample(frac=1, random_state=0), frame), 700))
     assert np.isfinite(once[["sd_mm", "low_mm", "high_mm"]]).all(axis=None)
+
+
+def test_a_pass_given_both_rounded_and_exact_counts_once():
+    assert histories(passes([0, 0, 9], [1.23456, 1.2346, 1.3])).counts.tolist() == [2]

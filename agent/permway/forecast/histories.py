@@ -11,6 +11,8 @@ from permway.samples import SECONDS_PER_YEAR, Bools, Floats, Ints
 
 # A segment's row and the seconds of its history share one integer, which sorts much faster than two keys.
 _SECONDS_BITS = 36
+# One pass reads a little differently in a table, which rounds it, and in stored state.
+_SAME_VALUE_MM = 2e-4
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def _order_without_repeats(segment: Ints, time_s: Floats, sd_mm: Floats) -> Ints
     # Sorting ties by value makes the result independent of the order of the rows.
     places = np.flatnonzero(np.r_[tied, False] | np.r_[False, tied])
     order[places] = order[places][np.lexsort((sd_mm[order[places]], key[order[places]]))]
-    return order[np.r_[True, ~tied | (np.diff(sd_mm[order]) != 0)]]
+    return order[np.r_[True, ~tied | (np.diff(sd_mm[order]) > _SAME_VALUE_MM)]]
 
 
 def _over_tonnage(histories: Histories, tonnage_mgt: Floats, mgt_per_year: float | None) -> Histories:

@@ -59,9 +59,9 @@ def _read_table(
     rows = read_table(
         path,
         texts=["track", *_OPTIONAL_TEXTS],
-        numbers=[*needed, *_OPTIONAL_NUMBERS],
+        numbers=[*needed, *_OPTIONAL_NUMBERS, "coverage"],
         dates=["date"],
-        optional=[*_OPTIONAL_TEXTS, *_OPTIONAL_NUMBERS],
+        optional=[*_OPTIONAL_TEXTS, *_OPTIONAL_NUMBERS, "coverage"],
         aliases={"time": "date", "tonnage": "tonnage_mgt", "mgt": "tonnage_mgt"},
         options=options,
     )
@@ -74,6 +74,7 @@ def _read_table(
         "rows without a route": (rows["track"] == UNMAPPED_TRACK) | says("placement", "unmapped"),
         "rows without a date": says("dated", "false"),
         "rows whose track is ambiguous": says("placement", "ambiguous"),
+        "rows that cover one rail only": "coverage" in rows and rows["coverage"] <= 0.5,
         "rows marked as estimates (see --include-estimates)": not estimates
         and says("estimate", "true", "1", "yes"),
     }
