@@ -9,7 +9,6 @@ python benchmarks/centre.py kills                centre, broker and agents kille
 
 import argparse
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -36,6 +35,7 @@ from tests.support.gain_trial import DIPS, gain_trial, rms_error_mm
 from tests.support.kill_trial import kill_trial
 from tests.support.mosquitto import Mosquitto, Subscriber
 from tests.support.postgres import Postgres
+from tests.support.programs import program
 
 PAGES = (
     "/",
@@ -51,11 +51,6 @@ PAGES = (
     "/api/audit",
     "/metrics",
 )
-
-
-def program(name):
-    folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    return shutil.which(name, path=os.pathsep.join(folders)) or sys.exit(f"{name} is not installed")
 
 
 def page_ms(centre, path):

@@ -5,7 +5,6 @@ A kill is not a power cut: it leaves the operating system's cache, and the stora
 """
 
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -28,6 +27,7 @@ from permway_sim.track import make_track
 from tests.support import delivery
 from tests.support.agent import AgentProcess, replaying, write_config
 from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.programs import program
 from tests.support.proxy import Proxy
 
 DATA_KM, DATA_KMH, DATA_SPEEDUP = 20, 100, 50
@@ -70,10 +70,12 @@ ORDEALS = {
 
 
 def main(names):
-    program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
     for name in names or ORDEALS:
         ordeal, size = ORDEALS[name]
-        with TemporaryDirectory() as folder, Mosquitto(program, Path(folder) / "broker") as broker:
+        with (
+            TemporaryDirectory() as folder,
+            Mosquitto(program("mosquitto"), Path(folder) / "broker") as broker,
+        ):
             began_s = time.monotonic()
             figures = ordeal(broker, Path(folder), **size)
         listed = ", ".join(f"{label} {value}" for label, value in figures.items())

@@ -5,7 +5,6 @@ python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day] [hour]  (`l
 
 import logging
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,6 +36,7 @@ from permway_sim.wire.configuration import write_config
 
 from tests.support import fuzzing
 from tests.support.mosquitto import Mosquitto
+from tests.support.programs import program
 from tests.support.running import measured_share, p95, run
 from tests.support.wire import LINKS, Bench
 from tests.support.wire_level import (
@@ -88,7 +88,7 @@ def load(root):
     fast, everything = split(simulate(track, steady(0, 1150, 160), Sensors(2000, (*TWELVE, "lat", "lon"))))
     nine = Sensors(3000, (*FAST_CHANNELS[:9], "speed", "lat", "lon"))
     on_can, _ = split(simulate(track, steady(0, 1150, 160), nine))
-    with Mosquitto(shutil.which("mosquitto") or "/usr/sbin/mosquitto", root / "broker") as broker:
+    with Mosquitto(program("mosquitto"), root / "broker") as broker:
         for number, title in enumerate(("serial", "CAN")):
             (folder := root / str(number)).mkdir()
             if title == "serial":

@@ -4,7 +4,6 @@ Usage: latency.py [travel] [time]
 """
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +15,7 @@ import numpy as np
 
 from tests.support.latency import alert_latencies_s, travel_to_alert
 from tests.support.mosquitto import Mosquitto
+from tests.support.programs import program
 
 
 def travel(_broker, folder):
@@ -42,8 +42,10 @@ def time(broker, folder):
 def main(names):
     for part in (travel, time):
         if not names or part.__name__ in names:
-            program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
-            with TemporaryDirectory() as folder, Mosquitto(program, Path(folder) / "broker") as broker:
+            with (
+                TemporaryDirectory() as folder,
+                Mosquitto(program("mosquitto"), Path(folder) / "broker") as broker,
+            ):
                 part(broker, Path(folder))
 
 

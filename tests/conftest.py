@@ -1,11 +1,12 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support.programs import find_program
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -29,12 +30,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def program():
     """Find a program that the test needs."""
-
-    def find(name):
-        folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-        return shutil.which(name, path=os.pathsep.join(folders)) or missing(name)
-
-    return find
+    return lambda name: find_program(name) or missing(name)
 
 
 @pytest.fixture(scope="session")
