@@ -112,12 +112,12 @@ def test_a_vehicle_is_who_its_topic_says(centre):
 
 
 @pytest.mark.parametrize("date", ["2099-01-01T00:00:00Z", "9999-12-31T23:59:59.9999Z"])
-def test_an_alert_from_the_far_future_is_listed_and_can_be_closed(centre, date):
+def test_an_alert_from_the_far_future_is_listed_and_its_closure_hides_no_later_one(centre, date):
     vehicle = Vehicle("unit-a")
     centre.take(vehicle.alert(time=date))
     centre.api.act(*centre.api.alerts(), "close")
-    centre.take(vehicle.alert(day=1))
-    assert centre.api.alerts() == []
+    centre.take(vehicle.alert(day=201))
+    assert len(centre.api.alerts()) == 1
 
 
 @pytest.mark.parametrize("order", [1, -1])

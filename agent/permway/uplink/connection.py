@@ -20,6 +20,7 @@ _ECHO_WAIT_S = 10.0
 _INCOMING_LIMIT = 200
 # An old broker may read an MQTT 5 greeting as unfinished, and wait for the rest of it.
 GREETING_S = 2.0
+_GREETING_SLICES = 10
 
 T = TypeVar("T")
 
@@ -110,13 +111,21 @@ class Connection(aiomqtt.Client):
     async def _wait_for(self, fut: Awaitable[T], timeout: float | None) -> T:
         # aiomqtt's own uses asyncio.wait_for, which in Python 3.11 swallows a cancellation that comes
         # with the answer. The task would outlive its connection, and the link would never reconnect.
-        probing = self._may_be_old and fut is self._connected
+        if self._may_be_old and fut is self._connected:
+            await self._await_greeting()
         try:
-            async with asyncio.timeout(GREETING_S if probing else timeout or self.timeout):
+            async with asyncio.timeout(timeout or self.timeout):
                 return await fut
         except TimeoutError:
-            error = _VersionRefusedError if probing else aiomqtt.MqttError
-            raise error("the broker did not answer in time") from None
+            raise aiomqtt.MqttError("the broker did not answer in time") from None
+
+    async def _await_greeting(self) -> None:
+        # In slices, so that time in which our own loop was busy is not held against the broker.
+        for _ in range(_GREETING_SLICES):
+            if (await asyncio.wait([self._connected], timeout=GREETING_S / _GREETING_SLICES))[0]:
+                return
+        self._connected.cancel()
+        raise _VersionRefusedError("the broker did not answer in time")
 
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
