@@ -3,7 +3,8 @@
     python benchmarks/campaign.py [--km 10000] [--first-seed 100000]
 
 Each 25 km journey has its own track, vehicle, timetable, odometer and GNSS errors, and a first pass only.
-A track alert is false if the truth within 25 m is under 90 % of the limit.
+A track alert is false if the truth within 25 m is under 90 % of the limit of its severity. An impact is
+false with no joint there, and a ride alert with no dip over the limit within 150 m.
 """
 
 import argparse
@@ -131,8 +132,12 @@ def judge(seed):
         counts["track alerts"] += 1
         at_m = finding.place.chainage_m
         true = true_value(track, finding, at_m)
-        if true is None:
-            # A ride limit or an impact is truly passed if the undamaged signal passes it, as at a deep dip.
+        if finding.kind == "axle_impact":
+            is_false = not any(
+                isinstance(joint, Joint) and abs(joint.chainage_m - at_m) < 25 for joint in track.defects
+            )
+        elif true is None:
+            # A deep dip does shake the vehicle past its ride limits.
             is_false = not any(abs(dip.chainage_m - at_m) < 150 and dip.peak_mm > LIMIT_MM for dip in dips)
         else:
             is_false = true < 0.9 * (finding.limit or LIMIT_MM)

@@ -16,7 +16,6 @@ from permway.condition.rows import RowMapper, Rows
 from permway.condition.segments import SegmentCutter
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, cut, join
-from permway.health.monitor import BOTH_BOXES
 from permway.measurement import PROFILE_COLUMNS, Measurement, Peak
 from permway.memory import Draft, Memory
 from permway.position.legs import Leg
@@ -82,14 +81,11 @@ class Assessor:
         )
         legs = self._locator.push(motion, measurement.profile, measurement.halted)
         legs += self._locator.finish() if last else []
-        wiring = self._locator.take_equipment()
-        self._inversions.note(
-            [*wiring, *(news for news in measurement.equipment if news.subject == BOTH_BOXES)]
-        )
+        equipment = self._inversions.note(measurement.equipment, self._locator.take_equipment())
         self._judge_peaks(
             [peak for peak in measurement.peaks if not self._inversions.spoils(peak)], legs, results
         )
-        self._enter([*measurement.equipment, *wiring], self._offset_s, results)
+        self._enter(equipment, self._offset_s, results)
 
         parts = [self._inversions.mask(rows) for rows in self._rows.push(measurement.profile, legs, last)]
         results.profiles += map(self._stretch, parts)

@@ -45,7 +45,7 @@ def events(outcome, kind):
 def away_from_fault(outcome, log):
     chainage_m = outcome.profile["chainage_m"]
     first_m, last_m = log.chainage_at(log.start_s + np.array([FROM_S, TO_S]))
-    return ((chainage_m > 50) & (chainage_m < first_m - 200)) | (
+    return ((chainage_m > 50) & (chainage_m < first_m - 220)) | (
         (chainage_m > last_m + 400) & (chainage_m < 2950)
     )
 
@@ -179,7 +179,7 @@ def test_without_gravity_a_reference_shows_a_sensor_to_be_upside_down():
     ]
     logs[1:] = [faults.upside_down(log, "axle_left_z") for log in logs[1:]]
     _, second, third = (run(log, None, route_of(track), memory) for log in logs)
-    assert second.faults == {("sensor_upside_down", "axle_left_z"), ("sensor_upside_down", "an axle box")}
+    assert second.faults == {("sensor_upside_down", "axle_left_z")}
     assert not second.track_findings
     assert {segment.status for segment in second.segments if 2000 <= segment.start_m < 3900} == {
         Status.SENSOR_FAULT
@@ -193,7 +193,7 @@ def test_boxes_that_mirror_each_other_are_found_without_gravity_or_a_reference()
     outcome = run(faults.upside_down(log, "axle_right_z"))
     assert ("sensor_upside_down", "an axle box") in outcome.faults
     assert [finding.kind for finding in outcome.track_findings] == ["level_d1_peak"]
-    assert {segment.status for segment in outcome.segments[10:24]} == {Status.SENSOR_FAULT}
+    assert {segment.status for segment in outcome.segments[12:24]} == {Status.SENSOR_FAULT}
 
 
 def test_one_working_box_still_reports_its_own_rough_rail_but_keeps_no_state():

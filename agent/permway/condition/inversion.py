@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from permway.condition.rows import Rows
+from permway.health.monitor import AXLE_BOXES, BOTH_BOXES
 from permway.measurement import WAVE_COLUMNS, Peak
 from permway.records import SOURCES, STATUSES, Finding, Recovery, Status
 
@@ -14,12 +15,18 @@ class Inversions:
     def __init__(self) -> None:
         self._spells_s: dict[str, tuple[float, float]] = {}
 
-    def note(self, news: list[Finding | Recovery]) -> None:
-        for item in news:
+    def note(
+        self, measured: list[Finding | Recovery], locked: list[Finding | Recovery]
+    ) -> list[Finding | Recovery]:
+        """Returns both lists' news, less a doubt about the pair once a reference has named the box."""
+        for item in [*locked, *(item for item in measured if item.subject == BOTH_BOXES)]:
             if item.kind == "sensor_upside_down" and item.subject:
                 began_s = self._spells_s.get(item.subject, (math.inf,))[0]
                 spell_s = (item.time_s, math.inf) if isinstance(item, Finding) else (began_s, item.time_s)
                 self._spells_s[item.subject] = spell_s
+        named_s = min(self._spells_s.get(name, (math.inf,))[0] for name in AXLE_BOXES)
+        doubts = [item for item in measured if isinstance(item, Finding) and item.subject == BOTH_BOXES]
+        return [item for item in measured + locked if not (item in doubts and item.time_s > named_s)]
 
     def spoils(self, peak: Peak) -> bool:
         """One inverted rail makes twist out of any dip. The dip itself keeps its size, and is still sent."""

@@ -44,7 +44,7 @@ def judge_peak(peak: Peak, time_s: float, place: Place, facing: int, limits: Lim
         "cyclic_top": (limits.cyclic_top_mm, "mm"),
         "axle_impact": (limits.impact_mps2, "m/s2"),
     }[peak.kind]
-    over = exceedance(peak.value, levels)
+    over = exceedance(abs(peak.value) - peak.allowance / 2, levels)
     if over is None or abs(peak.value) - peak.allowance <= levels[0]:
         return None
     shape = ("dip" if peak.value < 0 else "hump") if peak.kind.startswith("level") else None

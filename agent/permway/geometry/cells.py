@@ -20,13 +20,14 @@ CELL_FILLS = {"variance": UNKNOWN_VARIANCE, "status": CODES[Status.PARTIAL], "sp
 
 FADE_CELLS = 20
 
-# About 1 mm in D1, for cells at a reckoned speed or from a quiet sensor: only a large defect counts there.
-_DOUBTFUL_VARIANCE = 4e-8
+# Too much to publish, but a large defect still counts: 1 mm in D1 at a reckoned speed, 0.45 mm when quiet.
+_RECKONED_VARIANCE, _QUIET_VARIANCE = 4e-8, 8e-9
 _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
 # The first frames cannot tell a bias from the wheel's own vertical velocity.
 _WHEEL_VELOCITY_MPS = 0.04
+_STOP_FRAMES = 12
 _BIAS_TAPS = np.hanning(round(30 / FRAME_S) + 2)[1:-1]
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
 
@@ -64,15 +65,21 @@ class CellSampler:
         self._cell_samples = 1.0
 
     def _bias(self, frames: Columns) -> tuple[Floats, Floats]:
-        """Gravity and offset from the last 30 s, or since the zero jumped, and how many frames went in."""
+        """Gravity and offset from the last 30 s, or since a stop or a jump, and how many frames went in."""
         weight = ~frames["spoilt"]
         terms = np.stack([np.where(weight, frames["steady"], 0), weight], dtype=np.float64)
-        view = self._means.push({"terms": terms, "suspect": frames["suspect"]})
+        standing = frames["end_m"] == frames["start_m"]
+        view = self._means.push({"terms": terms, "suspect": frames["suspect"], "standing": standing})
         assert view is not None
         total, weights = sums = self._bias_kernel.apply(view.padded["terms"])
-        if view.padded["suspect"].any():
-            since = (np.arange(view.ready.stop) - last_true(view.padded["suspect"]))[:, view.ready]
-            for row, frame in np.argwhere((since > 0) & (since < len(_BIAS_TAPS)) & weight).tolist():
+        if view.padded["suspect"].any() or view.padded["standing"].any():
+            # The end of a stop shows the bias exactly, and it may have wandered since the stop began.
+            stood = sliding_sum(view.padded["standing"], _STOP_FRAMES - 1) > _STOP_FRAMES - 0.5
+            began = np.maximum(last_true(view.padded["suspect"]), last_true(stood) - _STOP_FRAMES)
+            since = (np.arange(view.ready.stop) - began)[:, view.ready]
+            for row, frame in np.argwhere(
+                (since > 0) & (since < len(_BIAS_TAPS)) & weight & ~standing
+            ).tolist():
                 stop, count = view.ready.start + frame + 1, since[row, frame]
                 sums[:, row, frame] = view.padded["terms"][:, row, stop - count : stop] @ _BIAS_TAPS[-count:]
         return total / np.maximum(weights, 1e-9), sliding_sum(view.padded["terms"][1], len(_BIAS_TAPS) - 1)[
@@ -154,7 +161,9 @@ class CellSampler:
         creeping = np.square(np.square(_CREEPING_MPS * per_mps))
         variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping * creeping))
         variance[left_out] = UNKNOWN_VARIANCE
-        variance[doubtful] += _DOUBTFUL_VARIANCE
+        variance[doubtful] += np.where(
+            status[doubtful] == CODES[Status.NO_SPEED], _RECKONED_VARIANCE, _QUIET_VARIANCE
+        )
         return {
             "time_s": time_s,
             "speed_mps": speed_mps,

@@ -27,26 +27,25 @@ _TRAILING = 600  # cells
 _HOLD = 200
 _PARTED_MM = 13.0  # the ends of the steepest cant ramps give less
 _PARTED_RMS_MM = 4.5
+_SIDEWAYS_MM = 8.0
 _EXPECTED_DRIFT_VARIANCE = 1e-9  # of a step: near a stop or a lost sample, a good sensor drifts too
 _RECOVERY_CELLS = 4000
-_OPPOSED_CELLS = 2400
+_OPPOSED_CELLS = 3600
 _OPPOSED = {"sensor_upside_down": "one box's long waves mirror the other's, so one of them is upside down"}
 
 
-def _drifts(steps: Floats, long_mm: Floats, sustained: bool) -> Bools:
+def _drifts(steps: Floats, long_mm: Floats, sideways: bool) -> Bools:
     """Whether the long waves outgrow the short ones, for each cell that has a whole kernel behind it."""
-    if long_mm.max() < (_PARTED_RMS_MM if sustained else _PARTED_MM):
+    if long_mm.max() < (_SIDEWAYS_MM if sideways else _PARTED_RMS_MM):
         return np.zeros(len(long_mm), bool)
     short_mm = sliding_max(np.abs(_QUICK_D1.kernel.apply(steps)), 2 * (_REACH - _QUICK_D1.reach))[
         -len(long_mm) :
     ]
-    drifting: Bools = long_mm > np.maximum(_PARTED_MM, 1.8 * short_mm)
-    if sustained:
-        wandering = (
-            sliding_sum(np.minimum(long_mm, 2 * _PARTED_RMS_MM) ** 2, _TRAILING)
-            > _TRAILING * _PARTED_RMS_MM**2
-        )
-        drifting |= wandering & (long_mm > np.maximum(_PARTED_RMS_MM, short_mm))
+    if sideways:
+        return long_mm > np.maximum(_SIDEWAYS_MM, 0.8 * short_mm)
+    square_mm2 = sliding_sum(np.minimum(long_mm, 2 * _PARTED_RMS_MM) ** 2, _TRAILING) / _TRAILING
+    wandering = (square_mm2 > _PARTED_RMS_MM**2) & (long_mm > np.maximum(_PARTED_RMS_MM, short_mm))
+    drifting: Bools = wandering | (long_mm > np.maximum(_PARTED_MM, 1.8 * short_mm))
     return drifting
 
 
@@ -76,14 +75,14 @@ class DriftGuard:
         if (row := self._lateral) is not None:
             # A curve without a transition does this too, so the sensor is not blamed.
             lateral = steps[row] * fade(all_left_out[row])[:-FADE_CELLS]
-            drifting = _drifts(lateral, np.abs(_LONG.apply(lateral)), sustained=False)
+            drifting = _drifts(lateral, np.abs(_LONG.apply(lateral)), sideways=True)
             cells["suspect"][row] |= widen(drifting, 0, _HOLD)[-count:]
         if not self._boxes:
             return []
         weight = fade(any_row(all_left_out[self._boxes]))[:-FADE_CELLS]
         difference = (steps[self._boxes[0]] - steps[self._boxes[1]]) * weight
         parted_mm = np.abs(_LONG.apply(difference))
-        drifting = _drifts(difference, parted_mm, sustained=True)
+        drifting = _drifts(difference, parted_mm, sideways=False)
         blamed = np.zeros((2, count), bool)
         if drifting.any():
             own = sliding_sum(_LONG.apply(steps[self._boxes] * weight) ** 2, _HOLD)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, sliding_max
 from permway.geometry.bands import WORST_D1_ERROR_MM
-from permway.measurement import CELL_M, Peak, Profile
+from permway.measurement import CELL_M, WAVE_COLUMNS, Peak, Profile
 from permway.records import SOURCES, Source
 from permway.samples import Floats
 
@@ -22,8 +22,7 @@ _ISOLATED_CREST = 2.2
 _CYCLIC_LOBES = 7  # four dips, and the humps between them
 _CYCLIC_LOBE_CELLS = (8, 40)
 _CYCLIC_REACH = 640
-_SHORT_COLUMNS = ("level_mm", "variance", "gain_error", "source", "suspect", "twist_mm_per_m", "alignment_mm")
-_LONG_COLUMNS = ("d1_left_mm", "d1_right_mm", "d2_left_mm", "d2_right_mm")
+_SHORT_COLUMNS = ("time_s", "level_mm", "variance", "gain_error", "source", "suspect")
 
 
 class _Trace(NamedTuple):
@@ -53,6 +52,13 @@ def _peak(
 
 def _cell_of(view: View, peak: Peak) -> int:
     return round(peak.distance_m / CELL_M) - view.first + view.ready.start
+
+
+def _spoilt_later(view: View, peak: Peak) -> bool:
+    """Whether each box that shows the peak was found at fault within the last 25 m of the wait."""
+    rows = [row for row, rail in enumerate(("left", "right")) if peak.rail in (rail, "both")]
+    cell = _cell_of(view, peak)
+    return bool(view.padded["suspect"][rows, cell : cell + _REACH + 1].any(axis=1).all())
 
 
 def _is_hunting(view: View, peak: Peak) -> bool:
@@ -146,45 +152,29 @@ class PeakFinder:
         return traces
 
     def push_short(self, table: Columns | None, flush: bool) -> list[Peak]:
-        view = self._short.push(table and {name: table[name] for name in ("time_s", *_SHORT_COLUMNS)}, flush)
-        if view is None:
+        """D1 peaks, as early as can be."""
+        view = self._short.push(table and {name: table[name] for name in _SHORT_COLUMNS}, flush)
+        lowest_mm = self._limits.lowest("level_d1_mm")
+        if view is None or np.abs(view["level_mm"]).max() < lowest_mm / 2:
             return []
-        peaks, lowest = [], self._limits.lowest
-        if np.abs(view["level_mm"]).max() > lowest("level_d1_mm") / 2:
-            peaks += _worst_points(
-                view, "level_d1_peak", self._level_traces(view.padded), lowest("level_d1_mm"), _REACH
-            )
-        for kind, column, limit, rows in (
-            ("twist_estimate", "twist_mm_per_m", "twist_mm_per_m", [0, 1]),
-            ("alignment_estimate", "alignment_mm", "alignment_d1_mm", [3]),
-        ):
-            if (np.abs(view[column]) > lowest(limit)).any():
-                allowance = np.where(view.padded["suspect"][rows].any(axis=0), np.inf, 0)
-                peaks += _worst_points(
-                    view, kind, [_Trace(view.padded[column], allowance)], lowest(limit), _REACH
-                )
-        return [peak for peak in peaks if not self._spoilt_later(view, peak) and not _is_hunting(view, peak)]
-
-    @staticmethod
-    def _spoilt_later(view: View, peak: Peak) -> bool:
-        """Whether the peak's sensor was found at fault within the last 25 m of the wait."""
-        rows = {"left": [0], "right": [1], "both": [0, 1], None: [3] if "alignment" in peak.kind else [0, 1]}[
-            peak.rail
-        ]
-        cell = _cell_of(view, peak)
-        spoilt = view.padded["suspect"][rows, cell : cell + _REACH + 1].any(axis=1)
-        return peak.source == "axle" and bool(spoilt.all() if peak.rail else spoilt.any())
+        peaks = _worst_points(view, "level_d1_peak", self._level_traces(view.padded), lowest_mm, _REACH)
+        return [peak for peak in peaks if peak.source != "axle" or not _spoilt_later(view, peak)]
 
     def push_long(self, profile: Profile | None, flush: bool) -> list[Peak]:
-        columns = {name: profile.columns[name] for name in ("time_s", *_LONG_COLUMNS)} if profile else None
-        view = self._long.push(columns, flush)
-        if view is None:
+        """The other kinds, from the finished profile, which a fault found late has been cut out of."""
+        columns = {name: profile.columns[name] for name in ("time_s", *WAVE_COLUMNS)} if profile else None
+        if (view := self._long.push(columns, flush)) is None:
             return []
-        peaks, lowest_mm = [], self._limits.lowest("level_d2_mm")
-        if any((np.abs(view[f"d2_{rail}_mm"]) > lowest_mm).any() for rail in ("left", "right")):
-            nothing = np.zeros(len(view.padded["time_s"]))
-            traces = [_Trace(view.padded[f"d2_{rail}_mm"], nothing, rail) for rail in ("left", "right")]
-            peaks += _worst_points(view, "level_d2_peak", traces, lowest_mm, _D2_REACH)
+        peaks, nothing = [], np.zeros(len(view.padded["time_s"]))
+        for kind, limit, reach, rails in (
+            ("level_d2_peak", "level_d2_mm", _D2_REACH, {"d2_left_mm": "left", "d2_right_mm": "right"}),
+            ("twist_estimate", "twist_mm_per_m", _REACH, {"twist_mm_per_m": None}),
+            ("alignment_estimate", "alignment_d1_mm", _REACH, {"alignment_mm": None}),
+        ):
+            lowest = self._limits.lowest(limit)
+            if any((np.abs(view[column]) > lowest).any() for column in rails):
+                traces = [_Trace(view.padded[column], nothing, rail) for column, rail in rails.items()]
+                peaks += _worst_points(view, kind, traces, lowest, reach)
         for rail in ("left", "right"):
             peaks += _cyclic_top(view, rail, min(self._limits.cyclic_top_mm, default=math.inf))
-        return peaks
+        return [peak for peak in peaks if not _is_hunting(view, peak)]

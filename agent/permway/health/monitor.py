@@ -73,18 +73,18 @@ class SensorMonitor:
         refused = np.logical_or.reduce(list(faults.values()))
         idle = self._rules.idle(view.padded)
         certain = {kind: flags & ~idle if kind in QUIET else flags for kind, flags in faults.items()}
+        spoilt = widen(np.logical_or.reduce(list(certain.values())), 1, 1)
+        sound_before = np.roll(view.padded["seen"] & ~spoilt, 1, axis=1)
         verdicts = {
             "missing": widen(faults["sensor_gap"], 1, 1),
             "refused": widen(refused, 1, 1),
-            "spoilt": widen(np.logical_or.reduce(list(certain.values())), 1, 1),
+            "spoilt": spoilt,
             "suspect": np.logical_or.reduce([certain[kind] for kind in LATE]),
             # A value that stops or goes missing within a frame piles up too.
             "clipped": faults["sensor_clipped"]
             & ~widen(view.padded["constant"] | faults["sensor_gap"], 1, 1),
             "jolt_mps2": jolts_mps2,
-            "steady": np.where(
-                np.roll(view.padded["seen"], 1, axis=1), blended_mean(view.padded), view.padded["mean"]
-            ),
+            "steady": np.where(sound_before, blended_mean(view.padded), view.padded["mean"]),
         }
         checked = view.rows() | {name: values[:, view.ready] for name, values in verdicts.items()}
         offset = self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])

@@ -43,6 +43,10 @@ _QUIET_NOISES = 1.6
 _JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
 _RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
 _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
+# Windowed cosines and sines from 12 to 36 Hz.
+_MIDDLE_ANGLES = 2 * np.pi * np.outer(np.arange(FRAME_SAMPLES), np.arange(3, 10)) / FRAME_SAMPLES
+_MIDDLE_LINES = (np.hstack([np.cos(_MIDDLE_ANGLES), np.sin(_MIDDLE_ANGLES)]) * _HANN[:, None]).astype("f4")
+_NOISY_SWING_MPS2 = 0.65  # at 40 m/s; the track's own grows as speed to the power 1.5
 
 
 def _lasts(flags: Bools, frames: int) -> Bools:
@@ -72,6 +76,7 @@ class Rules:
         self._axle = np.array([name.startswith("axle") for name in channels], bool)[:, None]
         units = np.array([name.split("_")[0] for name in channels], str)
         self._body = (units == "body")[:, None]
+        self._boxes = np.flatnonzero(self._axle & self._vertical)
         self._same_unit = (units[:, None] == units) & self._vertical
         self._dead_frames = column([_DEAD.get(name, (1, 0))[0] for name in channels])
         self._dead_from_mps = column([_DEAD.get(name, (1, np.inf))[1] for name in channels])
@@ -107,6 +112,10 @@ class Rules:
             "white": likeness < 0.6,
             "swamped": swamped,
         }
+        features["middle"] = np.zeros(mean.shape)
+        if len(self._boxes) == 2:
+            lines = centred[self._boxes] @ _MIDDLE_LINES
+            features["middle"][self._boxes] = np.einsum("bfl,bfl->bf", lines, lines)
         return features | {"jolt_mps2": jolt_mps2, "jolt_share": jolt_share}
 
     def jolts(self, frames: Columns) -> Floats:
@@ -126,9 +135,18 @@ class Rules:
         constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
         spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
         # A blow has a flat spectrum too.
-        swamped = frames["swamped"] & ~widen(any_row(frames["impact_mps2"]), 0, 4)
+        struck = widen(any_row(frames["impact_mps2"]), 0, 4)
+        swamped = frames["swamped"] & ~struck
         # Real floors shake broadly too, but in bursts.
         gross = frames["rms"] ** 2 > 2000 * self._noisy_density
+        noisy = (
+            _lasts(swamped & gross, 2)
+            | _lasts(swamped, 7)
+            | _lasts(frames["swamped"] & gross & self._body, 4)
+        )
+        dead = self._dead(frames, speed_mps) & ~gap & ~constant
+        silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
+        noisy[self._boxes] = self._louder_box(frames) & ~widen(struck | silent, 0, 5)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
@@ -139,10 +157,10 @@ class Rules:
             "sensor_stuck": (constant & self._axle & (speed_mps > 2))
             | _lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
-            "sensor_noisy": widen(_lasts(swamped & gross, 2) | _lasts(swamped, 7), 0, 8),
+            "sensor_noisy": widen(noisy, 0, 8),
             "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -MOSTLY_GRAVITY_MPS2), 2),
             "sensor_swapped": tilted,
-            "sensor_dead": self._dead(frames, speed_mps) & ~gap & ~constant,
+            "sensor_dead": dead,
         }
         signs = [flags for kind, flags in faults.items() if kind not in QUIET]
         quiet = constant | faults["sensor_dead"]
@@ -154,6 +172,18 @@ class Rules:
             turned = (steps * _earlier(latest, 1) < 0) & widen(_earlier(np.abs(steps), 1) > 0, 0, 24)
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
+
+    def _louder_box(self, frames: Columns) -> Bools:
+        """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
+        density = frames["middle"][self._boxes]
+        louder: Bools = sliding_sum(density > 1.3 * density[::-1], 4) > 3.5
+        if louder.any():
+            swing_mps2 = np.abs(np.diff(blended_mean(frames)[self._boxes], prepend=0))
+            # The smaller swings count, since a dip makes two or three large ones.
+            least_mps2 = _NOISY_SWING_MPS2 * (np.fmax(np.abs(frames["speed_mps"]), 8) / 40) ** 1.5
+            lesser_mps2 = sliding_sum(np.minimum(swing_mps2, 2.5 * least_mps2), 4) / 5
+            louder &= lesser_mps2 > np.maximum(least_mps2, 3 * sliding_sum(swing_mps2[::-1], 11) / 12)
+        return louder
 
     def idle(self, frames: Columns) -> Bools:
         """Frames in which every axle box is quiet. Perfect track looks the same, so they may be right."""
@@ -167,6 +197,8 @@ class Rules:
         liveliest_axle = np.where(self._axle & self._vertical, frames["spread"], 0).max(axis=0, initial=0)
         quiet: Bools = rms < _QUIET_NOISES * self._noise_mps2
         quiet |= self._axle & self._vertical & (frames["spread"] < 0.04 * liveliest_axle) & (rms < 0.1)
+        # A smooth-riding body is quiet too, but still sways.
+        quiet &= ~self._body | (np.abs(np.diff(frames["mean"], prepend=0)) < 0.6 * self._noise_mps2)
         quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
         for row in np.flatnonzero(quiet.any(axis=1)):
             quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))

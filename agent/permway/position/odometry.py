@@ -9,6 +9,7 @@ from permway.config.settings import Settings
 from permway.dsp.window import Columns, TimeQueue, Window, cut, join, last_true, sliding_sum
 from permway.health.episodes import Episodes
 from permway.measurement import FRAME_S
+from permway.position.earth import offsets_m
 from permway.position.speed import FASTEST_MPS, GNSS_POSITIONS, GNSS_SPEED, ODOMETER, SpeedTracker
 from permway.records import Finding, Recovery
 from permway.samples import Bools, Floats, Series
@@ -18,10 +19,9 @@ _KNOWN_S = 6.0
 _RECKONING_S = 300.0  # without any speed, as through a long tunnel
 _WORST_FIX_M = 100.0
 _CHORD_S = 3.0
-_METRES_PER_DEGREE = 111_195.0
 _CLEARLY_MOVING_MPS = 5.0
 _LONGEST_STEADY_S = 3.0
-_FROZEN_FRAMES = 20
+_FROZEN_FRAMES = 28
 _HISTORY_FRAMES = 40  # for fixes that arrive late
 _ODOMETER_FAULTS = {"sensor_odometer": "the odometer is silent or frozen, and GNSS contradicts it"}
 
@@ -114,8 +114,9 @@ class Odometry:
         end = np.arange(len(time_s) - count, len(time_s))
         end = end[(starts[end] >= 0) & (time_s[end] - time_s[starts[end]] < 4 * _CHORD_S)]
         start = starts[end]
-        east = ((lon[end] - lon[start] + 180) % 360 - 180) * np.cos(np.radians(lat[end]))
-        speed_mps = np.hypot(east, lat[end] - lat[start]) * _METRES_PER_DEGREE / (time_s[end] - time_s[start])
+        lon = np.unwrap(lon, period=360)
+        chord_m = np.hypot(*offsets_m(lon[start], lat[start], lon[end], lat[end]))
+        speed_mps = chord_m / (time_s[end] - time_s[start])
         possible = speed_mps < FASTEST_MPS
         return time_s[end][possible], (time_s[end] + time_s[start])[possible] / 2, speed_mps[possible]
 

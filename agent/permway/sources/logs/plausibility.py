@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from permway.config.logs import MAX_SPEED_MPS
+from permway.position.earth import edges_m
 from permway.samples import ACCELERATION_CHANNELS, GRAVITY_MPS2, KMH_PER_MPS, Floats
 
 # No vehicle sustains these. The steady value is gravity at most; the other is the median swing round it.
@@ -14,7 +15,6 @@ MAX_USUAL = {"yaw_rate": 2.0, "force_left_y": 1e6, "force_right_y": 1e6}
 LIMITS = {"speed": MAX_SPEED_MPS, "gnss_speed": MAX_SPEED_MPS, "lat": 90.0, "lon": 180.0}
 # Up to this share of values past a limit are spikes; more mean another unit.
 MAX_SPIKE_SHARE = 0.02
-METRES_PER_DEGREE = 111_195.0
 
 _PER_MPS = {"m/s": 1.0, "km/h": KMH_PER_MPS, "mph": 1 / 0.44704, "knots": 3600 / 1852}
 
@@ -58,8 +58,8 @@ def _misread_gravity(steady_mps2: float, swing_mps2: float) -> str | None:
 
 def speeds_between_mps(time_s: Floats, lat: Floats, lon: Floats) -> Floats:
     """From each fix to the next."""
-    east = np.diff(np.unwrap(lon, period=360)) * np.cos(np.radians(lat[1:]))
-    return np.asarray(np.hypot(np.diff(lat), east) * METRES_PER_DEGREE / np.maximum(np.diff(time_s), 1e-3))
+    steps_m = np.hypot(*edges_m(np.unwrap(lon, period=360), lat))
+    return np.asarray(steps_m / np.maximum(np.diff(time_s), 1e-3))
 
 
 def unit_of_speed(time_s: Floats, lat: Floats, lon: Floats, speed: Floats, factor: float) -> str | None:
