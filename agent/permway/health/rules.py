@@ -46,7 +46,8 @@ _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
 # Windowed cosines and sines from 12 to 36 Hz.
 _MIDDLE_ANGLES = 2 * np.pi * np.outer(np.arange(FRAME_SAMPLES), np.arange(3, 10)) / FRAME_SAMPLES
 _MIDDLE_LINES = (np.hstack([np.cos(_MIDDLE_ANGLES), np.sin(_MIDDLE_ANGLES)]) * _HANN[:, None]).astype("f4")
-_NOISY_SWING_MPS2 = 0.65  # at 40 m/s; the track's own grows as speed to the power 1.5
+_LOUDER_FRAMES = 6
+_NOISY_SWING_MPS2 = 0.4  # at 40 m/s; the track's own grows as speed to the power 1.5
 
 
 def _lasts(flags: Bools, frames: int) -> Bools:
@@ -165,7 +166,8 @@ class Rules:
         signs = [flags for kind, flags in faults.items() if kind not in QUIET]
         quiet = constant | faults["sensor_dead"]
         unsound = np.logical_or.reduce([~frames["seen"], quiet & ~self.idle(frames), *signs])
-        steps = self._bias_steps(frames, widen(unsound, 1, 0))
+        # The frame in which another fault begins can look like a step, which only the next frame shows.
+        steps = _earlier(self._bias_steps(frames, widen(unsound, 1, 0)), 1)
         if steps.any():
             # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
             latest = np.take_along_axis(steps, last_true(steps != 0).clip(0), axis=1)
@@ -176,13 +178,17 @@ class Rules:
     def _louder_box(self, frames: Columns) -> Bools:
         """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
         density = frames["middle"][self._boxes]
-        louder: Bools = sliding_sum(density > 1.3 * density[::-1], 4) > 3.5
+        louder = _lasts(density > 1.2 * density[::-1], _LOUDER_FRAMES)
         if louder.any():
             swing_mps2 = np.abs(np.diff(blended_mean(frames)[self._boxes], prepend=0))
-            # The smaller swings count, since a dip makes two or three large ones.
             least_mps2 = _NOISY_SWING_MPS2 * (np.fmax(np.abs(frames["speed_mps"]), 8) / 40) ** 1.5
-            lesser_mps2 = sliding_sum(np.minimum(swing_mps2, 2.5 * least_mps2), 4) / 5
-            louder &= lesser_mps2 > np.maximum(least_mps2, 3 * sliding_sum(swing_mps2[::-1], 11) / 12)
+            least_mps2 = np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
+            # A dip makes two or three large swings, or at a crawl many with no vibration to match.
+            louder &= sliding_sum(swing_mps2 > least_mps2, _LOUDER_FRAMES - 1) > 3.5
+            capped = np.minimum(density, 4 * density[::-1])
+            louder &= sliding_sum(capped, _LOUDER_FRAMES - 1) > 2.4 * sliding_sum(
+                density[::-1], _LOUDER_FRAMES - 1
+            )
         return louder
 
     def idle(self, frames: Columns) -> Bools:

@@ -13,7 +13,8 @@ from permway.samples import Floats
 FASTEST_MPS = 170.0
 _HARDEST_BRAKING_MPS2 = 3.5
 _SURPRISE_MPS2 = 1.5  # how quickly a train can depart from its recent acceleration
-_DRIFT_MPS2 = 0.6  # and how far it keeps departing while readings are missing or refused
+_STEADY_S = 0.45
+_DRIFT_MPS2 = 0.8  # and how far it keeps departing while readings are missing or refused
 _LONGEST_SLIP_S = 5.0
 _LONGEST_HOLD_S = 3.0
 _UNSEEN_ACCELERATION_MPS2 = 0.3
@@ -71,8 +72,7 @@ class SpeedTracker:
         open_s = max(self._interval_s, heard_s - last_heard_s)
         change_mps = speed_mps - last_mps
         surprise_mps = min(abs(change_mps), abs(change_mps - acceleration_mps2 * open_s))
-        allowed_mps = slack * self._interval_s + _DRIFT_MPS2 * (open_s - self._interval_s)
-        if surprise_mps > self._traits.tolerance_mps + allowed_mps:
+        if surprise_mps > self._traits.tolerance_mps + slack * self._interval_s:
             return None
         self._interval_s = min(self._interval_s, max(step_s, FRAME_S))
         weight = min(step_s / self._traits.smoothing_s, 1.0)
@@ -88,9 +88,12 @@ class SpeedTracker:
         rival = self._follow(self._rival, heard_s, valid_s, speed_mps, _HARDEST_BRAKING_MPS2)
         self._rival = rival = rival or Belief(heard_s, valid_s, speed_mps, 0.0, valid_s, heard_s)
         age_s = heard_s - rival.since_s
-        reachable = abs(speed_mps - belief.speed_mps) < _HARDEST_BRAKING_MPS2 * (heard_s - belief.heard_s)
-        better_founded = age_s >= max(belief.heard_s - belief.since_s, self._traits.agreeing_s)
-        if better_founded or (reachable and age_s >= _LONGEST_SLIP_S):
+        # Only readings that agree among themselves may take over: the edge of a slip passes any value.
+        needed_mps2 = abs(speed_mps - belief.speed_mps) / (heard_s - belief.heard_s)
+        steady = age_s >= max(self._traits.agreeing_s, _STEADY_S) and needed_mps2 < _DRIFT_MPS2
+        if steady or (age_s >= _LONGEST_SLIP_S and needed_mps2 < _HARDEST_BRAKING_MPS2):
+            self._belief, self._rival = rival._replace(since_s=min(belief.since_s, rival.since_s)), _NOTHING
+        elif age_s >= max(belief.heard_s - belief.since_s, self._traits.agreeing_s):
             self._belief, self._rival = rival, _NOTHING
         else:
             self._rejected += belief is not _NOTHING
