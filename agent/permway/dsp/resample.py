@@ -74,8 +74,8 @@ class Resampler:
         decimated_s = time_s[skip + self._half :: self.factor][:count]
         steps = np.rint(np.interp(wanted_s, decimated_s, np.arange(count)) * _PHASES).astype(np.int64)
         index, phase = np.divmod(steps, _PHASES)
-        if not phase.any():
-            return decimated.take(index, axis=1)
+        if not phase.any() and (np.diff(index) == 1).all():
+            return decimated[:, index[0] : index[-1] + 1]
         neighbours = sliding_window_view(decimated, 2 * self._half_taps, axis=1)
         index = np.clip(index + 1 - self._half_taps, 0, neighbours.shape[1] - 1)
         weights = _interpolation_table(self._half_taps, self._beta)[phase]

@@ -78,7 +78,7 @@ class WheelWave:
             angle = (
                 2 * np.pi * turns_per_cell[..., None] * np.arange(1, _TILE + 1) + np.angle(height)[..., None]
             )
-            heights = (np.abs(height)[..., None] * np.cos(angle)).reshape(len(height), -1)[
+            heights = (np.abs(height)[..., None] * np.cos(angle.astype(np.float32))).reshape(len(height), -1)[
                 :, lead : lead + count
             ]
             heights = np.concatenate([self._last_heights, heights], axis=1)

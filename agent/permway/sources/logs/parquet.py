@@ -37,7 +37,7 @@ def open_parquet(path: Path, options: LogOptions) -> Contents:
         try:
             # Unbuffered, a column is read a page at a time, so memory does not depend on the row groups.
             with pq.ParquetFile(path, metadata=metadata, pre_buffer=False, buffer_size=1 << 16) as file:
-                for batch in file.iter_batches(size, groups, columns):
+                for batch in file.iter_batches(size, groups, columns, use_threads=False):
                     place = counted("row", before)
                     before += batch.num_rows
                     cells = []
