@@ -11,6 +11,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 import pandas as pd
 from endaq.calc import integrate
+from simulated import level_errors_mm, measured_share, p95, route_of, run
+
 from permway.condition.history import stored_states
 from permway.config.settings import Settings
 from permway.geometry.bands import D1
@@ -21,7 +23,6 @@ from permway_sim.sensors import Sensors
 from permway_sim.timetable import service, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-from simulated import level_errors_mm, measured_share, p95, route_of, run
 
 AXLES = ("speed", "axle_left_z", "axle_right_z")
 RAILS = ("d1_left_mm", "d1_right_mm")
@@ -45,10 +46,11 @@ def held(errors, sigmas):
     return f"{np.mean(np.abs(errors[known]) < 1.96 * sigmas[known]):.1%}"
 
 
-def held_by_cells(runs, column):
-    return held(
+def intervals(runs, column, sd_errors_mm, stated_mm):
+    cells = held(
         errors(runs, [column]), np.concatenate([outcome.profile["d1_error_mm"] for outcome, _ in runs])
     )
+    return f"95 % intervals hold: cells {cells}, segments {held(sd_errors_mm, stated_mm)}"
 
 
 def deviations(runs, column=None):
@@ -67,9 +69,7 @@ def axle_boxes(seeds):
     print(f"D2 p95 above 60 km/h: {p95(errors(runs, ['d2_left_mm', 'd2_right_mm'], 60)):.3f} mm")
     print(f"least share measured: {min(measured_share(outcome.profile['d1_mm']) for outcome, _ in runs):.1%}")
     sd_mm, error_mm, true_mm = deviations(runs)
-    print(
-        f"95 % intervals hold: cells {held_by_cells(runs, RAILS[0])}, segments {held(sd_mm - true_mm, error_mm)}"
-    )
+    print(intervals(runs, RAILS[0], sd_mm - true_mm, error_mm))
 
 
 def low_speed(seeds):
@@ -85,8 +85,9 @@ def low_speed(seeds):
         runs = [(run(log, settings), log) for log in logs]
         sd_mm, error_mm, true_mm = deviations(runs)
         print(
-            f"15-30 km/h, {label}: rails {p95(errors(runs)):.3f} mm, mean {p95(errors(runs, ['d1_mm'])):.3f} mm;",
-            f"intervals hold: cells {held_by_cells(runs, RAILS[0])}, segments {held(sd_mm - true_mm, error_mm)}",
+            f"15-30 km/h, {label}: rails {p95(errors(runs)):.3f} mm,",
+            f"mean {p95(errors(runs, ['d1_mm'])):.3f} mm;",
+            intervals(runs, RAILS[0], sd_mm - true_mm, error_mm),
         )
 
 
@@ -121,7 +122,8 @@ def out_of_round(seeds):
             (p95(np.hstack([endaq_errors_mm(log, hz) for log in logs])), hz) for hz in CUT_OFFS_HZ
         )
         print(
-            f"{amplitude_mm} mm out of round, above 30 km/h: ours {ours:.3f} mm, endaq {theirs:.3f} mm at {cut_off_hz} Hz"
+            f"{amplitude_mm} mm out of round, above 30 km/h: ours {ours:.3f} mm,",
+            f"endaq {theirs:.3f} mm at {cut_off_hz} Hz",
         )
 
 
@@ -141,7 +143,7 @@ def through_suspension(seeds):
         sd_mm, error_mm, true_mm = deviations(runs, "d1_mm")
         print(
             f"{source} only: median error of the SD {np.median(np.abs(sd_mm / true_mm - 1)):.1%};",
-            f"intervals hold: cells {held_by_cells(runs, 'd1_mm')}, segments {held(sd_mm - true_mm, error_mm)}",
+            intervals(runs, "d1_mm", sd_mm - true_mm, error_mm),
         )
 
 
@@ -183,7 +185,8 @@ def year_of_passes(seeds):
                 missed += is_tamped and state.last_maintenance_s is None
                 false += not is_tamped and state.last_maintenance_s is not None
     print(
-        f"growth over 40 passes: median error {np.median(rate_errors):.1%}, {np.mean(np.array(rate_errors) < 0.15):.0%}",
+        f"growth over 40 passes: median error {np.median(rate_errors):.1%},",
+        f"{np.mean(np.array(rate_errors) < 0.15):.0%}",
         f"of {len(rate_errors)} segments within 15 %; tamping found {found}, missed {missed}, false {false}",
     )
 

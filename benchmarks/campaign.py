@@ -16,6 +16,8 @@ from dataclasses import replace
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from simulated import route_of, run
+
 from permway.config.settings import Settings
 from permway.records import EQUIPMENT_PREFIXES
 from permway_sim import faults
@@ -26,7 +28,6 @@ from permway_sim.sensors import STANDARD_CHANNELS, Gnss, Odometer, Sensors, Slip
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-from simulated import route_of, run
 
 JOURNEY_M = 25_000
 LIMIT_MM = 8.0

@@ -27,7 +27,6 @@ from permway.centre.database import Database, counts, database_url
 from permway.centre.folding import waiting_segments
 from permway.centre.intake import Delivery, Intake
 from permway.config.limits import Limits
-
 from tests.support import fleet_load
 from tests.support.browser import chromium
 from tests.support.centre import CentreProcess, Vehicle, wire

@@ -23,7 +23,6 @@ from permway_sim.files import write_log, write_route
 from permway_sim.journey import simulate
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
-
 from tests.support import delivery
 from tests.support.agent import AgentProcess, replaying, write_config
 from tests.support.mosquitto import Mosquitto, wait_until

@@ -33,7 +33,6 @@ from permway_sim.sensors import Odometer, Sensors
 from permway_sim.timetable import Move, Timetable, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.wire.configuration import write_config
-
 from tests.support import fuzzing
 from tests.support.mosquitto import Mosquitto
 from tests.support.programs import program

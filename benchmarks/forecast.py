@@ -19,6 +19,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pandas as pd
+
 from permway.forecast.auto.model import fit_auto
 from permway.forecast.histories import from_frame
 from permway.forecast.kalman import fit_paper_kalman

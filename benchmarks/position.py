@@ -15,7 +15,6 @@ from permway.position.locator import Locator
 from permway_sim.network import parallel
 from permway_sim.sensors import AXLE_CHANNELS
 from permway_sim.timetable import service
-
 from tests.support.placing import POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
 LENGTH_M = 8000.0

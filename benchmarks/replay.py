@@ -31,12 +31,13 @@ CHANNELS = ("speed", "axle_left_z", "axle_right_z", "axle_y", "bogie_z", "bogie_
 def write_log(path, hours, day):
     import numpy as np
     import pyarrow as pa
+    from pyarrow import csv, parquet
+
     from permway_sim.defects import Dip
     from permway_sim.journey import simulate
     from permway_sim.sensors import Sensors
     from permway_sim.timetable import service
     from permway_sim.track import make_track
-    from pyarrow import csv, parquet
 
     rows = RUN_S * RATE_HZ
     track = make_track(22_000, seed=11, defects=[Dip(6_000, 11), Dip(15_000, 9, "left")])

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+
 from permway.config.settings import Settings
 from permway.measurement import FRAME_SAMPLES, WORKING_RATE_HZ, Signals
 from permway.memory import Draft

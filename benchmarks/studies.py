@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import pandas as pd
+
 from permway.config.logs import TextOptions
 from permway.studies.delays import fitting as delay_fitting
 from permway.studies.delays import study as delay_study
@@ -23,7 +24,6 @@ from permway.studies.ride.fitting import PAPER, FitOptions
 from permway.studies.ride.study import VEHICLE, run_study
 from permway_sim.fleet import simulate_fleet
 from permway_sim.trips import Winter, simulate_trips
-
 from tests.support.studies import fit_in_r, friedman, linear_table
 
 AT_330 = delay_fitting.FitOptions(changes_km=(330.0,))

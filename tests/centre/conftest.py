@@ -3,13 +3,13 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+
 from permway.centre import ledger
 from permway.centre.collector import catch_up
 from permway.centre.database import Database, database_url
 from permway.centre.intake import Delivery, Intake
 from permway.centre.service import serving
 from permway.centre.settings import CentreConfig
-
 from tests.support.centre import Api, wire
 from tests.support.mosquitto import mosquitto  # noqa: F401
 from tests.support.postgres import Postgres

@@ -5,10 +5,10 @@ import json
 import time
 
 import pytest
+
 from permway.centre.review import return_from_shelf
 from permway.records import Status
 from permway.uplink.messages import utc
-
 from tests.support.centre import DAY_S, Vehicle, on_day
 
 # The tests' days end at 200, which is now.

@@ -7,9 +7,9 @@ import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from permway.centre import ledger
 from permway.uplink.messages import Reply, Request, VehicleStatus
-
 from tests.support.centre import Vehicle, on_day, segment, wire
 
 

@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from permway.centre.accounts import User, set_user
-from permway.uplink.messages import Trace
 from playwright.sync_api import expect
 
+from permway.centre.accounts import User, set_user
+from permway.uplink.messages import Trace
 from tests.support.browser import chromium
 from tests.support.centre import CentreProcess, Vehicle, on_day, segment, wire
 from tests.support.mosquitto import Subscriber

@@ -10,13 +10,13 @@ from itertools import takewhile
 from types import SimpleNamespace
 
 import pytest
+from sqlalchemy.exc import OperationalError
+
 from permway.centre.intake import Intake
 from permway.centre.service import running_centre
 from permway.centre.settings import centre_config
 from permway.demo.broker import embedded_broker
 from permway.errors import InputError
-from sqlalchemy.exc import OperationalError
-
 from tests.support.centre import Api, Vehicle, on_day, segment, wire
 from tests.support.kill_trial import kill_trial
 from tests.support.mosquitto import Subscriber, wait_until

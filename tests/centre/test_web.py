@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from prometheus_client.parser import text_string_to_metric_families
+
 from permway.centre import schema
 from permway.centre.accounts import User, remove_user, set_user
 from permway.centre.database import Database, database_url
@@ -16,8 +18,6 @@ from permway.centre.settings import centre_config
 from permway.errors import InputError
 from permway.records import RideSection
 from permway.uplink.messages import utc
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.support.centre import Vehicle, on_day, segment
 from tests.support.mosquitto import free_port
 

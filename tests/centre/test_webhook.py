@@ -6,9 +6,9 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+
 from permway.centre.settings import Webhook
 from permway.centre.webhook import Notifier
-
 from tests.support.centre import Vehicle
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from permway.config.file import load_config
 from permway.config.sources import ReplaySource
 from permway.sources.live.devices import Devices

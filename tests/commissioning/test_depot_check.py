@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+
 from permway.commissioning.survey import survey
 from permway.config.settings import Settings
 from permway.samples import Block, Series
 from permway_sim import wire
 from permway_sim.files import write_table
 from permway_sim.wire.configuration import write_config
-
 from tests.support.mosquitto import free_port, mosquitto  # noqa: F401
 from tests.support.wire import SYSTEM_UTC_S
 

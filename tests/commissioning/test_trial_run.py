@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.commissioning.trial import judge_trial
 from permway.commissioning.trial_log import read_trial
 from permway.config.settings import Settings
@@ -15,7 +16,6 @@ from permway_sim.plan import Curve
 from permway_sim.sensors import AXLE_CHANNELS, Gnss, Sensors
 from permway_sim.timetable import service
 from permway_sim.track import make_track
-
 from tests.support.journeys import blocks
 
 CHANNELS = (*AXLE_CHANNELS, "bogie_z", "body_x", "body_y", "yaw_rate", "speed", "lat", "lon", "gnss_speed")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+
 from permway.condition.history import record_pass, stored_passes, stored_states
 from permway.condition.kalman import Pass, fold
 from permway.config.settings import Settings
@@ -14,7 +15,6 @@ from permway_sim.journey import DEFAULT_START_S, simulate
 from permway_sim.sensors import Sensors
 from permway_sim.timetable import steady
 from permway_sim.track import make_track
-
 from tests.support.running import route_of, run
 
 TRACK = make_track(1500, 51, roughness=0.6)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from filterpy import kalman
 from filterpy.common import Q_continuous_white_noise
+
 from permway.condition.kalman import FilterState, Pass, fold, limit_time_s, step
 from permway.samples import SECONDS_PER_YEAR as YEAR_S
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from permway.demo.single import DIPS
 
 

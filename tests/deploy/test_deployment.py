@@ -11,13 +11,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
 from permway.config.uplink import Mqtt
 from permway.errors import InputError
 from permway.onboard.publishing import publish_backlog
 from permway.store import Store
 from permway.uplink.connection import check_broker
 from permway.uplink.messages import Alert
-
 from tests.support.agent import alert_event
 from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage, signal
+
 from permway.dsp.fir import Fir, Kernel, causal_kernel
 from permway.dsp.resample import Resampler
 from permway.dsp.window import Window, sliding_max, sliding_sum
 from permway.geometry.bands import D1, D2
 from permway.measurement import CELL_M
-from scipy import ndimage, signal
 
 
 @given(st.integers(1, 600), st.integers(1, 5000))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+
 from permway.forecast.histories import from_frame
 from permway.forecast.planning import forecast_table, with_extents
 from permway_sim.histories import START_S

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.forecast.auto import blocks
 from permway.forecast.auto.model import fit_auto
 from permway.forecast.linear import fit_linear
 from permway.forecast.segment import segment_outlook
 from permway_sim.histories import LAWS, LineSpec, simulate_line
-
 from tests.forecast.making import DAY_S, day_of, forecast, histories, passes
 
 DAYS = np.arange(0, 720, 12.0)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.condition.history import record_pass
 from permway.condition.kalman import Pass
 from permway.errors import InputError
@@ -11,7 +12,6 @@ from permway.memory import Draft
 from permway.records import SegmentResult, Status
 from permway.store import Store
 from permway_sim.histories import START_S, LineSpec, simulate_line
-
 from tests.forecast.making import DAY_S, passes, save
 from tests.support.reports import opened  # noqa: F401
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from filterpy.kalman import KalmanFilter
+from pykrige import OrdinaryKriging
+
 from permway.condition.kalman import Pass, fold, predict
 from permway.errors import InputError
 from permway.forecast.kalman import fit_kalman, fit_paper_kalman
@@ -12,8 +14,6 @@ from permway.forecast.linear import fit_linear
 from permway.forecast.markov import fit_markov
 from permway.forecast.models import ModelSettings
 from permway_sim.histories import paper_datasets
-from pykrige import OrdinaryKriging
-
 from tests.forecast.making import DAY_S, day_of, forecast, histories, passes
 
 RNG = np.random.default_rng(1)

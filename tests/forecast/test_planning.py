@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.errors import InputError
 from permway.forecast import planning
 from permway.forecast.auto.model import fit_auto
@@ -8,7 +9,6 @@ from permway.forecast.backtest import backtest, past_forecasts
 from permway.forecast.linear import fit_linear
 from permway.forecast.models import ModelSettings
 from permway_sim.histories import START_S, LineSpec, simulate_line
-
 from tests.forecast.making import DAY_S, day_of, forecast, histories, passes
 
 DAYS = np.arange(0, 401, 20.0)

@@ -1,4 +1,5 @@
 import pytest
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.pipeline import Pipeline
@@ -8,7 +9,6 @@ from permway_sim.sensors import Sensors
 from permway_sim.timetable import Move, Timetable, steady
 from permway_sim.track import make_track
 from permway_sim.vehicle import Hunting, Vehicle
-
 from tests.support.journeys import blocks
 from tests.support.running import run
 

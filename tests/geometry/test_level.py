@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.config.settings import Settings
 from permway.records import Status
 from permway_sim.defects import Dip
@@ -11,7 +12,6 @@ from permway_sim.sensors import Gnss, Odometer, Sensors, Slip
 from permway_sim.timetable import Move, Timetable, service, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-
 from tests.support.running import level_errors_mm, measured_share, p95, run
 
 AXLES = ("speed", "axle_left_z", "axle_right_z")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from permway.config.settings import Settings
 from permway_sim.defects import Dip
 from permway_sim.journey import simulate
@@ -7,7 +8,6 @@ from permway_sim.sensors import Odometer, Sensors
 from permway_sim.timetable import steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-
 from tests.support.running import route_of, run
 
 DESCRIBED = Settings(vehicle={"suspension": {}})

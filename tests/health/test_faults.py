@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.records import Status
@@ -14,7 +15,6 @@ from permway_sim.sensors import Sensors
 from permway_sim.timetable import service, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-
 from tests.support.running import level_errors_mm, measured_share, p95, route_of, run
 
 DESCRIBED = Settings(vehicle={"suspension": {}})

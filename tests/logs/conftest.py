@@ -1,4 +1,5 @@
 import pytest
+
 from permway.sources.logs import can_files, can_frames, parquet, table, text
 
 

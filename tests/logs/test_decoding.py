@@ -9,6 +9,7 @@ from cantools.database.can import Message, Signal
 from cantools.database.conversion import BaseConversion
 from hypothesis import given
 from hypothesis import strategies as st
+
 from permway.sources.dbc import decode_signal
 from permway.sources.nmea import NmeaParser
 

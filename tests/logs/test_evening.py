@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from permway.sources.logs.evening import Evener, find_timing
 
+from permway.sources.logs.evening import Evener, find_timing
 from tests.support.log_files import START_S, journey, read, with_fixes, write_parquet
 
 RANDOM = np.random.default_rng(3)

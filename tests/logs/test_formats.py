@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.sources.logs import open_log, read_fixes
-
 from tests.support.log_files import (
     START_S,
     WRITERS,

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pynmea2
 import pytest
+
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.sources.logs import find_journeys
-
 from tests.support.log_files import (
     START_S,
     assert_same,

@@ -2,11 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-from permway.errors import InputError
-from permway.sources.logs import find_journeys, open_log
 from scipy import signal
 from scipy.spatial.transform import Rotation
 
+from permway.errors import InputError
+from permway.sources.logs import find_journeys, open_log
 from tests.support.log_files import START_S, read
 
 RATE_HZ = 60

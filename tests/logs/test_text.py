@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+
 from permway.errors import InputError
 from permway.sources.logs import open_log
-
 from tests.support.log_files import assert_same, csv_lines, journey, read, with_fixes, write_csv
 
 COLUMNS = journey(4)

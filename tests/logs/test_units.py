@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+
 from permway.config.logs import LogOptions
 from permway.config.vehicle import Channel
 from permway.errors import InputError
 from permway.sources.logs import open_log
-
 from tests.support.log_files import journey, read, with_fixes, write_parquet
 
 

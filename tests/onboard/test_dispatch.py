@@ -3,6 +3,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+
 from permway.config.service import Storage
 from permway.onboard import keeper as keeping
 from permway.onboard.dispatch import Dispatch
@@ -10,7 +11,6 @@ from permway.onboard.keeper import Keeper
 from permway.records import Results
 from permway.store import Store
 from permway.uplink.messages import NUMBERED_TOPICS, Request, Resend, Stretch, Trace, decode
-
 from tests.support.agent import alert_event, segment, stretch
 
 

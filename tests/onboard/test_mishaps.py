@@ -7,7 +7,6 @@ from permway_sim.journey import simulate
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
 from permway_sim.wire import SerialTrain
-
 from tests.support.agent import AgentProcess, committed, write_config
 from tests.support.delivery import Inbox, fill_backlog, idle_agent
 from tests.support.mosquitto import Subscriber, wait_until

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
 from permway.store import Store
 from permway.uplink.messages import Alert, Batch, Request, Resend, Stretch, Topic, Trace
 from permway_sim.files import write_log
 from permway_sim.journey import simulate
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.support.agent import VEHICLE, AgentProcess, committed, replaying, silent_source, write_config
 from tests.support.delivery import ENDED, Inbox, write_journeys
 from tests.support.mosquitto import Subscriber, free_port, wait_until

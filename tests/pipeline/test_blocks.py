@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.pipeline import Pipeline
@@ -20,7 +21,6 @@ from permway_sim.sensors import Sensors
 from permway_sim.timetable import service, steady
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
-
 from tests.support.journeys import blocks, random_cuts
 from tests.support.running import level_errors_mm, p95, route_of, run, run_blocks
 

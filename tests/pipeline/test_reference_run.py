@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.memory import Draft
 from permway.sources.route_file import load_route
-
 from tests.support.running import level_errors_mm, measured_share, p95, run
 
 

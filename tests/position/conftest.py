@@ -1,9 +1,9 @@
 from types import SimpleNamespace
 
 import pytest
+
 from permway.memory import Draft
 from permway_sim.network import parallel
-
 from tests.support.placing import drive, line, place, route_of
 
 

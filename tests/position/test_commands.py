@@ -5,6 +5,7 @@ import gzip
 import msgpack
 import numpy as np
 import pytest
+
 from permway.errors import InputError
 from permway.memory import Draft
 from permway.position import datum
@@ -20,7 +21,6 @@ from permway_sim.network import route_geojson
 from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss
 from permway_sim.timetable import Move, Timetable, service, steady
-
 from tests.support.placing import POSITION_CHANNELS, drive, line, p95, place
 
 

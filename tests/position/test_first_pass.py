@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.position.locator import Locator
@@ -9,7 +10,6 @@ from permway_sim import faults
 from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss, Slip
 from permway_sim.timetable import Move, Timetable, service, steady
-
 from tests.support.placing import POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
 

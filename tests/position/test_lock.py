@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.config.settings import Settings
 from permway.memory import Draft
@@ -15,7 +16,6 @@ from permway_sim import faults
 from permway_sim.journey import simulate
 from permway_sim.sensors import AXLE_CHANNELS, Sensors, Slip
 from permway_sim.timetable import service, steady
-
 from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from permway.config.settings import Settings
 from permway.measuring import Measurer
 from permway.memory import Draft
@@ -15,7 +16,6 @@ from permway_sim.network import Itinerary, Way, branch, route_geojson
 from permway_sim.plan import Curve
 from permway_sim.sensors import Gnss
 from permway_sim.timetable import Move, Timetable, service, steady
-
 from tests.support.placing import POSITION_CHANNELS, drive, line, p95, place, route_of
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from permway.config.settings import Settings
 from permway.measurement import CELL_M, Fixes, Motion, Profile
 from permway.memory import Draft
 from permway.position.locator import Locator
 from permway_sim.sensors import Slip
 from permway_sim.timetable import Move, Timetable, steady
-
 from tests.support.placing import CHANNELS, POSITION_CHANNELS, assert_tiles, drive, line, measure, route_of
 
 

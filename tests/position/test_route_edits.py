@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
+
 from permway.memory import Draft
 from permway.position import datum
 from permway.sources.route_file import parse_route
 from permway_sim.network import branch, parallel, route_geojson
 from permway_sim.timetable import steady
-
 from tests.support.placing import drive, line, p95, place
 
 GROUND = line(4000, 60)

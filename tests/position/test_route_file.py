@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from pyproj import Geod, Transformer
+
 from permway.errors import InputError
 from permway.sources.route_file import load_route, parse_route
 from permway_sim.plan import Curve
-from pyproj import Geod, Transformer
-
 from tests.support.placing import line, route_of
 
 EARTH = Geod(ellps="WGS84")

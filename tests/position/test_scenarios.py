@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from permway.config.logs import LogOptions
 from permway.memory import Draft
 from permway.sources.logs import open_log
@@ -12,7 +13,6 @@ from permway_sim.journey import simulate
 from permway_sim.network import route_geojson
 from permway_sim.sensors import Sensors
 from permway_sim.timetable import Move, Timetable, service, steady
-
 from tests.support.placing import CHANNELS, drive, p95
 from tests.support.running import run, run_blocks
 

@@ -1,6 +1,7 @@
 """Runs over a made-up track whose shape is known at any chainage."""
 
 import numpy as np
+
 from permway.recording_car.runs import Run
 
 

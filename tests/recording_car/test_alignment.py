@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.recording_car.alignment import NoMatchError, align
 from permway.recording_car.comparison import agreement, compare, gain_by_wavelength, paired
 from permway.recording_car.runs import RunOptions, read_run
-
 from tests.recording_car.making import run
 
 PLACES_M = np.arange(200, 2800, 100.0)

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.errors import InputError
 from permway.recording_car.indices import segment_table
 from permway.recording_car.runs import Run, RunOptions, read_run, read_runs
-
 from tests.recording_car.making import run
 
 X_M = np.arange(1000, 1600, 0.25)

@@ -10,12 +10,12 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from distributed import Client
+
 from permway.config.file import Config
 from permway.errors import InputError
 from permway.replay import scratch
 from permway.replay.run import Request, replay
 from permway_sim.files import write_route
-
 from tests.support.mosquitto import free_port, is_listening, wait_until
 from tests.support.replays import alerts, assert_same_results, dipped_track, rows, write_day
 

@@ -9,11 +9,11 @@ from datetime import datetime
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+
 from permway.store import Store
 from permway_sim.files import write_route, write_table
 from permway_sim.journey import DEFAULT_START_S, simulate
 from permway_sim.sensors import Sensors
-
 from tests.support.mosquitto import Subscriber, wait_until
 from tests.support.replays import DIP_M, alerts, contents, dipped_track, rows, write_day
 

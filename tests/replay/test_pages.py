@@ -2,11 +2,11 @@ import numpy as np
 import plotly.graph_objects as go
 import pyarrow.parquet as pq
 import pytest
+
 from permway.config.settings import Settings
 from permway.records import AlertEvent, Finding, Place, ProfileStretch, Results, SegmentResult, Status
 from permway.replay.output import write_results
 from permway.report.page import Badge, Page, Zoom
-
 from tests.support.replays import rows
 
 MARKUP = '</script><img src=x onerror="throw 1"><a href="#x">R&amp;D</a>'

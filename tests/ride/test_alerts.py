@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.memory import Draft
 from permway_sim.journey import DEFAULT_START_S, simulate
 from permway_sim.plan import Curve
@@ -10,7 +11,6 @@ from permway_sim.timetable import service, steady
 from permway_sim.track import make_track
 from permway_sim.vehicle import Hunting, Vehicle
 from permway_sim.waves import window
-
 from tests.support.running import route_of, run
 
 SENSORS = Sensors(channels=["speed", "lat", "lon", "body_y", "body_z", "bogie_y"])

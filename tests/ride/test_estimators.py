@@ -4,6 +4,8 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from scipy import signal
+
 from permway.config.ride import Ride
 from permway.config.settings import Settings
 from permway.measurement import Signals
@@ -15,8 +17,6 @@ from permway_sim.plan import Curve
 from permway_sim.sensors import ALL_CHANNELS, Sensors
 from permway_sim.timetable import service, steady
 from permway_sim.track import make_track
-from scipy import signal
-
 from tests.support.journeys import random_cuts
 from tests.support.running import route_of, run
 

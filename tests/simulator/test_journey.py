@@ -1,6 +1,9 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from scipy.interpolate import CubicSpline
+from scipy.signal import welch
+
 from permway_sim import faults
 from permway_sim.defects import Joint
 from permway_sim.journey import simulate
@@ -10,8 +13,6 @@ from permway_sim.timetable import Move, Timetable, service, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
 from permway_sim.waves import in_band
-from scipy.interpolate import CubicSpline
-from scipy.signal import welch
 
 PERFECT = Sensors(channels=ALL_CHANNELS, noise=0, vibration=0, bias=0, gravity=False)
 TRACK = make_track(2000, 5)

@@ -1,12 +1,13 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from pyproj import Geod
+
 from permway_sim.defects import CyclicTop, Dip, Kink, Twist
 from permway_sim.network import Itinerary, Way, branch, parallel, route_geojson
 from permway_sim.plan import Curve
 from permway_sim.track import make_track
 from permway_sim.waves import in_band
-from pyproj import Geod
 
 GEOD = Geod(ellps="WGS84")
 CURVES = [Curve(500, 600, 800, 100), Curve(1500, 500, -400, 120)]

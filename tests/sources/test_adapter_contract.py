@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from permway_sim import wire
 
+from permway_sim import wire
 from tests.support.wire import assert_promises_kept, channel, listen, ramp
 
 BURSTY = wire.Delivery(drift_ppm=200, burst_s=0.016, jitter_s=0.003)

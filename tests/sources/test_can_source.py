@@ -4,11 +4,11 @@ import can
 import cantools
 import numpy as np
 import pytest
+
 from permway.errors import InputError
 from permway.sources.live.can_bus import Frames
 from permway.sources.live.devices import Devices
 from permway_sim import wire
-
 from tests.support.wire import configs, listen
 
 DBC = """VERSION ""

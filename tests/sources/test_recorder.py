@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+
 from permway.config.logs import LogOptions
 from permway.config.sources import Recorder
 from permway.errors import InputError
@@ -12,7 +13,6 @@ from permway.samples import Block, Series
 from permway.sources.logs import find_journeys, open_log
 from permway.sources.recorder import RawRecorder
 from permway_sim.timetable import steady
-
 from tests.support.journeys import blocks
 from tests.support.running import run
 from tests.support.wire import SYSTEM_UTC_S, channel

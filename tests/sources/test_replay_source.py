@@ -3,13 +3,13 @@ import time
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
+
 from permway.config.file import Config
 from permway.config.logs import LogOptions
 from permway.sources.live import open_sources
 from permway.sources.logs import open_log
 from permway_sim.files import write_table
-from pydantic import ValidationError
-
 from tests.support.wire import channel, configs, ramp
 
 SERIAL = {"kind": "serial", "port": "a", "rate_hz": 500, "fields": ["body_z"]}

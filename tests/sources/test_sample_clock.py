@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from permway.sources.clock import SampleClock
 from permway_sim.wire import Delivery
 

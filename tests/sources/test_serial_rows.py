@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 import pytest
+
 from permway.errors import InputError
 from permway_sim.wire import Traffic, frame
-
 from tests.support.wire import Bench, channel
 
 

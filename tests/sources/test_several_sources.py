@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from permway.sources.live.utc import GnssClock
 from permway_sim import wire
-
 from tests.support.wire import SYSTEM_UTC_S, Bench, assert_promises_kept, channel, ramp
 
 GNSS_UTC_S = SYSTEM_UTC_S + 86_400

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from permway.config.file import load_config
 
+from permway.config.file import load_config
 from tests.support.wire import channel, listen
 
 

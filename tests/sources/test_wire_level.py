@@ -1,9 +1,9 @@
 """Bursts, jitter and drift must not distort the level."""
 
 import pytest
+
 from permway_sim.timetable import steady, wandering
 from permway_sim.wire import Delivery
-
 from tests.support.running import measured_share, p95
 from tests.support.wire import Bench
 from tests.support.wire_level import axle_log, errors_above_60_kmh_mm, through_cables, traffic_of

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from permway.sources.live.frames import FrameParser
 from permway.sources.live.lines import MAX_LINE_BYTES, LineParser
 from permway_sim.wire import frame
-
 from tests.support import fuzzing
 
 GARBAGE = st.lists(st.binary(max_size=20) | st.sampled_from([b"\xa5", b"\xa5\x5a", b"\xa5\x5a\x01\x10\xf0"]))

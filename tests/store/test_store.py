@@ -3,6 +3,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+
 from permway.config.service import Storage
 from permway.errors import InputError
 from permway.store import DamagedStoreError, Store, StoreInUseError
@@ -10,7 +11,6 @@ from permway.store.inspection import check_state
 from permway.store.recovery import mark_damaged, open_sound
 from permway.store.retention import enforce
 from permway.uplink.messages import Alert, Batch, Topic
-
 from tests.support.agent import alert_event, segment, stretch
 
 ALERT = Alert.from_event(alert_event(), vehicle="v")

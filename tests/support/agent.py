@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import closing, suppress
 
 import numpy as np
+
 from permway.cli.commands.run import run
 from permway.records import AlertEvent, Finding, Place, ProfileStretch, SegmentResult, Status
 from permway.store.profiles import LEVEL_COLUMNS

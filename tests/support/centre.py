@@ -7,9 +7,9 @@ import time
 from itertools import count
 
 import httpx
+
 from permway.records import SegmentResult, Status
 from permway.uplink.messages import Alert, Batch, VehicleStatus, utc
-
 from tests.support.mosquitto import free_port, wait_until
 
 DAY_S = 86_400.0

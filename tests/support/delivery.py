@@ -16,7 +16,6 @@ from permway_sim.files import write_log, write_route
 from permway_sim.journey import DEFAULT_START_S, simulate
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
-
 from tests.support.agent import (
     VEHICLE,
     AgentProcess,

@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
+from sqlalchemy import func, insert, literal, select
+
 from permway.centre import schema
 from permway.centre.calibrating import calibrate
 from permway.centre.collector import catch_up
@@ -11,8 +13,6 @@ from permway.centre.database import count
 from permway.centre.intake import Delivery, Intake
 from permway.config.limits import Limits
 from permway.records import Comfort, RideSection, SegmentState
-from sqlalchemy import func, insert, literal, select
-
 from tests.support.centre import Vehicle, on_day, segment, wire
 
 SEGMENTS_PER_TRACK, PASSES, VEHICLES_PER_TRACK = 500, 100, 5

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from permway_sim import wire
 
+from permway_sim import wire
 from tests.support.wire import Bench, assert_promises_kept, ramp
 
 TARGETS = ("binary", "text", "stamped text", "nmea")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.uplink.messages import Alert, Batch
@@ -10,7 +11,6 @@ from permway_sim.defects import Dip
 from permway_sim.journey import simulate
 from permway_sim.timetable import steady
 from permway_sim.track import make_track
-
 from tests.support.centre import on_day
 from tests.support.running import route_of, run
 

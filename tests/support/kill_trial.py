@@ -6,6 +6,8 @@ import sqlite3
 import time
 from contextlib import ExitStack, closing
 
+from sqlalchemy import select
+
 from permway.centre import schema
 from permway.centre.database import Database, database_url
 from permway.store.database import FILE_NAME
@@ -15,8 +17,6 @@ from permway_sim.files import write_log, write_route
 from permway_sim.journey import simulate
 from permway_sim.timetable import steady
 from permway_sim.track import make_track
-from sqlalchemy import select
-
 from tests.support.agent import AgentProcess, replaying, write_config
 from tests.support.centre import CentreProcess, on_day
 from tests.support.mosquitto import wait_until

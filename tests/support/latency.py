@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+
 from permway.cli.commands.run import run
 from permway.config.file import load_config
 from permway.config.settings import Settings
@@ -18,7 +19,6 @@ from permway_sim.sensors import Sensors
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
 from permway_sim.wire import Pty, Sender, binary_traffic
-
 from tests.support.agent import AgentProcess, write_config
 from tests.support.journeys import blocks
 from tests.support.mosquitto import Subscriber, wait_until

@@ -5,6 +5,7 @@ import zipfile
 from datetime import UTC, datetime
 
 import numpy as np
+
 from permway.config.logs import LogOptions
 from permway.sources.logs import open_log
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+
 from permway.config.settings import Settings
 from permway.measuring import Measurer
 from permway.memory import Draft
@@ -15,7 +16,6 @@ from permway_sim.network import route_geojson
 from permway_sim.plan import random_curves
 from permway_sim.sensors import AXLE_CHANNELS, Gnss, Odometer, Sensors
 from permway_sim.track import make_track
-
 from tests.support.journeys import blocks
 
 POSITION_CHANNELS = ("speed", "lat", "lon")

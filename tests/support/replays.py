@@ -4,6 +4,7 @@ import csv
 import json
 
 import pyarrow.parquet as pq
+
 from permway_sim.defects import Dip
 from permway_sim.files import write_log
 from permway_sim.journey import DEFAULT_START_S, simulate

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.interpolate import CubicSpline
+
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.pipeline import Pipeline
 from permway.records import EQUIPMENT_PREFIXES
 from permway.sources.route_file import parse_route
 from permway_sim.network import route_geojson
-from scipy.interpolate import CubicSpline
-
 from tests.support.journeys import blocks
 
 

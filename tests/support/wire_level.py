@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+
 from permway_sim.journey import simulate
 from permway_sim.sensors import AXLE_CHANNELS, Sensors
 from permway_sim.track import make_track
 from permway_sim.wire import Pty, PythonCanBus, Sender, binary_traffic, can_traffic, text_traffic
-
 from tests.support.running import level_errors_mm, run_blocks
 from tests.support.wire import channel, listen
 

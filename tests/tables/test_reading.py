@@ -3,6 +3,7 @@ from datetime import datetime
 import openpyxl
 import pandas as pd
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.tables import read_table

@@ -2,6 +2,7 @@ import io
 from datetime import UTC, datetime
 
 import numpy as np
+
 from permway.tables import read_table
 from permway.tables.writing import write_csv
 

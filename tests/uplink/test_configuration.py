@@ -1,4 +1,5 @@
 import pytest
+
 from permway.config.file import load_config
 from permway.config.uplink import Mqtt
 from permway.config.versions import config_version

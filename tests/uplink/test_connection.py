@@ -2,6 +2,7 @@ import asyncio
 
 import aiomqtt
 import pytest
+
 from permway.config.uplink import Mqtt
 from permway.demo.broker import embedded_broker
 from permway.errors import InputError
@@ -9,7 +10,6 @@ from permway.onboard.publishing import publish_backlog
 from permway.store import Store
 from permway.uplink.connection import Broker, check_broker
 from permway.uplink.messages import Alert
-
 from tests.support.agent import alert_event
 from tests.support.mosquitto import Subscriber, wait_until
 

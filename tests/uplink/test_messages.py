@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import msgpack
 import pytest
-from permway.uplink.messages import MAX_PAYLOAD_BYTES, Alert, Batch, decode
 
+from permway.uplink.messages import MAX_PAYLOAD_BYTES, Alert, Batch, decode
 from tests.support.agent import alert_event, segment
 
 REQUIRED = "schema vehicle stream seq id event time kind severity track chainage_m value limit unit".split()  # noqa: SIM905

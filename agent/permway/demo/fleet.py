@@ -12,14 +12,6 @@ from typing import NamedTuple
 
 import aiomqtt
 import numpy as np
-from permway_sim import faults
-from permway_sim.defects import Dip
-from permway_sim.files import write_route
-from permway_sim.journey import Log, simulate
-from permway_sim.network import branch
-from permway_sim.plan import Curve, Pose
-from permway_sim.timetable import Timetable, service
-from permway_sim.track import Track, make_track
 from rich.console import Console
 
 from permway.config.file import Config
@@ -32,6 +24,14 @@ from permway.records import Results, SegmentResult, Status
 from permway.replay.output import REPORT, write_results
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 from permway.uplink.messages import Alert, Batch
+from permway_sim import faults
+from permway_sim.defects import Dip
+from permway_sim.files import write_route
+from permway_sim.journey import Log, simulate
+from permway_sim.network import branch
+from permway_sim.plan import Curve, Pose
+from permway_sim.timetable import Timetable, service
+from permway_sim.track import Track, make_track
 
 SPEEDUP = 20.0
 HISTORY_DAYS = 182

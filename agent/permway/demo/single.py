@@ -4,12 +4,6 @@ import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from permway_sim.defects import Dip
-from permway_sim.files import write_route
-from permway_sim.journey import simulate
-from permway_sim.plan import Curve
-from permway_sim.timetable import Move, Timetable
-from permway_sim.track import make_track
 from rich.console import Console
 
 from permway.demo.broker import HOST, embedded_broker
@@ -19,6 +13,12 @@ from permway.records import Results
 from permway.replay.output import REPORT, write_results
 from permway.replay.summary import summary_lines
 from permway.uplink.messages import Topic
+from permway_sim.defects import Dip
+from permway_sim.files import write_route
+from permway_sim.journey import simulate
+from permway_sim.plan import Curve
+from permway_sim.timetable import Move, Timetable
+from permway_sim.track import make_track
 
 SPEEDUP = 25.0
 DIPS = (Dip(12_650, 9.0), Dip(13_880, 15.5, rail="left"), Dip(15_940, 24.0))

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from permway_sim.journey import Log
-from permway_sim.wire import SerialTrain
-
 from permway.config.file import Config
 from permway.demo.broker import HOST
 from permway.onboard.service import run_agent
 from permway.records import Results
+from permway_sim.journey import Log
+from permway_sim.wire import SerialTrain
 
 
 def train_config(vehicle: str, folder: Path, route: Path, port: int, **more: Any) -> Config:

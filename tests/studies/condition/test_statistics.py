@@ -4,6 +4,8 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
+
 from permway.studies.columns import unusable_columns
 from permway.studies.condition.components import principal_components
 from permway.studies.condition.diagnostics import adequacy, variance_inflation
@@ -11,7 +13,6 @@ from permway.studies.condition.logistic import fit_logistic
 from permway.studies.condition.model import PAPER
 from permway.studies.condition.scores import hosmer_lemeshow, roc_curve, score
 from permway_sim.histories import simulate_inspections
-from scipy import special
 
 R_SCRIPT = """
 d <- read.csv(commandArgs(TRUE)[1]); x <- d[1:4]

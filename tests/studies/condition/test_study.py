@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
+
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.studies.condition.fitting import FitOptions
@@ -8,7 +10,6 @@ from permway.studies.condition.model import PAPER, ConditionModel
 from permway.studies.condition.output import write_study
 from permway.studies.condition.study import FITTED, UNCHANGED, VALIDATION, run_study
 from permway_sim.histories import simulate_inspections
-from scipy import special
 
 TABLE = pd.DataFrame(simulate_inspections(3, segments=80, inspections=8))
 DATES = TABLE["date"].unique()

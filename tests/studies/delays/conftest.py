@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.studies.delays.fitting import FitOptions
 from permway.studies.delays.study import run_study

@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import expm
+
 from permway.errors import InputError
 from permway.studies.delays.fitting import CHANGE_TEST, HELD_OUT_TEST, PAPER_TEST
 from permway.studies.delays.model import DelayModel
 from permway.studies.delays.transitions import moves, transition
 from permway_sim.trips import Winter, simulate_trips
-from scipy.linalg import expm
-
 from tests.support.studies import fit_in_r
 
 SHORT = Winter(trips=150, spots=20)

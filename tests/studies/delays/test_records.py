@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.studies.delays.fitting import FitOptions, mark_delays

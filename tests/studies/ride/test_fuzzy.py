@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.studies.ride.clustering import cluster
 from permway.studies.ride.fitting import FitOptions, fit_rows, vaf
 from permway.studies.ride.model import LINEAR_ESTIMATE, Premise, Regression, Rule
 from permway_sim.fleet import Suspension
-
 from tests.support.studies import friedman, linear_table, uniform_inputs
 
 

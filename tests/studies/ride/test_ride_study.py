@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from permway.config.logs import TextOptions
 from permway.errors import InputError
 from permway.sources.route_file import load_route, write_route
@@ -11,7 +12,6 @@ from permway.studies.ride.output import write_study
 from permway.studies.ride.study import run_study
 from permway.studies.ride.table import Columns
 from permway_sim.fleet import simulate_fleet
-
 from tests.support.replays import dipped_track, write_day
 
 SMALL = pd.DataFrame(simulate_fleet(1, vehicles=2, sections=200)).drop(columns="outwards_mps2")

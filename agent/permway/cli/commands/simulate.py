@@ -78,11 +78,10 @@ def _send(
 ) -> None:
     import time
 
+    from permway.samples import FAST_CHANNELS
     from permway_sim.files import write_route
     from permway_sim.wire import wire_up
     from permway_sim.wire.configuration import write_config
-
-    from permway.samples import FAST_CHANNELS
 
     if scenario.passes > 1 or not set(scenario.channels) & set(FAST_CHANNELS):
         raise InputError("--live sends a single pass, with at least one acceleration channel")
