@@ -76,7 +76,7 @@ def survey(
 
 def calibrated(settings: Settings, channel: str, values: Floats) -> Floats:
     sensor = settings.channel(channel)
-    return values.astype(float) * sensor.gain + sensor.shift
+    return np.asarray(values.astype(float) * sensor.gain + sensor.shift)
 
 
 def gravity_check(channel: str, mean_mps2: float) -> Check | None:

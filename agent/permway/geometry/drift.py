@@ -42,7 +42,7 @@ def _drifts(steps: Floats, long_mm: Floats, sideways: bool) -> Bools:
         -len(long_mm) :
     ]
     if sideways:
-        return long_mm > np.maximum(_SIDEWAYS_MM, 0.8 * short_mm)
+        return np.asarray(long_mm > np.maximum(_SIDEWAYS_MM, 0.8 * short_mm))
     square_mm2 = sliding_sum(np.minimum(long_mm, 2 * _PARTED_RMS_MM) ** 2, _TRAILING) / _TRAILING
     wandering = (square_mm2 > _PARTED_RMS_MM**2) & (long_mm > np.maximum(_PARTED_RMS_MM, short_mm))
     drifting: Bools = wandering | (long_mm > np.maximum(_PARTED_MM, 1.8 * short_mm))
@@ -89,7 +89,7 @@ class DriftGuard:
             blamed = (drifting & (own > 0.3 * own[::-1]))[:, -count:]
         if blamed.any() or (self._judged_since < _HOLD).any():
             # Only track that could be judged counts towards acquittal, so a stop does not lift the blame.
-            judged = np.cumsum(sliding_sum(weight, 2 * _REACH)[-count:] > 1.5 * _REACH)
+            judged = np.cumsum(sliding_sum(weight, 2 * _REACH)[-count:] > 1.5 * _REACH, dtype=np.int64)
             latest = last_true(blamed)
             judged_since = judged + np.where(latest < 0, self._judged_since, -judged[latest])
             self._judged_since = judged_since[:, -1:]

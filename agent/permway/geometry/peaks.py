@@ -51,7 +51,7 @@ def _peak(
 
 
 def _cell_of(view: View, peak: Peak) -> int:
-    return round(peak.distance_m / CELL_M) - view.first + view.ready.start
+    return round(peak.distance_m / CELL_M) - view.first + int(view.ready.start)
 
 
 def _spoilt_later(view: View, peak: Peak) -> bool:

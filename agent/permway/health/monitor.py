@@ -124,7 +124,7 @@ class SensorMonitor:
         # At rest, a dead or stuck sensor looks like a good one.
         proving = ~refused & ~(np.abs(view["speed_mps"]) < 8)
         # A logger or cable that fails is one fault, not one for each channel.
-        silent = flags["sensor_gap"].all(axis=0, keepdims=True) & (len(self._channels) > 1)
+        silent = ~any_row(~flags["sensor_gap"])[None] & (len(self._channels) > 1)
         refusals["sensor_gap_frames"] += int(silent.sum()) * len(self._channels)
         flags["sensor_gap"] = flags["sensor_gap"] & ~silent
         news = self._silence.update(view["end_s"] - FRAME_S, silent, any_row(view["lost_share"] == 0))
