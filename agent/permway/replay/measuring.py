@@ -15,8 +15,10 @@ from permway.errors import InputError
 from permway.measurement import Measurement
 from permway.measuring import Measurer
 from permway.replay import scratch
+from permway.samples import Block, Series
 from permway.sources.logs import open_log
 
+_BULK_ROWS = 250_000
 _Item = TypeVar("_Item")
 
 
@@ -64,11 +66,12 @@ def measure(task: Task) -> Measured:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
         end_s = log.start_s
-        # Framing shares no state with the rest, so it runs in the reader's thread.
+        # Reading, framing and the rest share no state, so each has a thread.
+        blocks = _one_ahead(log.blocks())
         framed = (
-            (measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in log.blocks()
+            (measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in _in_bulk(blocks)
         )
-        with closing(_one_ahead(framed)) as ready:
+        with closing(blocks), closing(_one_ahead(framed)) as ready:
             for batches, until_s in ready:
                 yield Step(measurer.measure(batches), log.fraction_read)
                 end_s = until_s
@@ -114,6 +117,18 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
                     item, failure=item.failure and as_given(item.failure), notes=[*map(as_given, item.notes)]
                 )
             scratch.dump(item, file)
+
+
+def _in_bulk(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Join small blocks, since each costs the pipeline some 9 ms whatever its size."""
+    waiting: list[Series] = []
+    for block in blocks:
+        waiting += block.series
+        if sum(len(series.time_s) for series in waiting) >= _BULK_ROWS or not block.series:
+            yield replace(block, series=tuple(waiting))
+            waiting = []
+    if waiting:
+        yield replace(block, series=tuple(waiting))
 
 
 def _one_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
