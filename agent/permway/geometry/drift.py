@@ -63,7 +63,8 @@ class DriftGuard:
         self._inversion = Episodes(BOTH_BOXES, _OPPOSED, _OPPOSED_CELLS)
 
     def push(self, cells: Columns) -> list[Finding | Recovery]:
-        """Adds to `suspect` in place. Each cell's flag rests on the track 60 m behind it."""
+        """Adds `drifting`, and adds to `suspect`. Each cell's flag rests on the track 60 m behind it."""
+        cells["drifting"] = np.zeros_like(cells["suspect"])
         left_out = cells["suspect"] | (cells["variance"] > _EXPECTED_DRIFT_VARIANCE)
         view = self._window.push({"step": cells["step"], "left_out": left_out})
         assert view is not None
@@ -94,6 +95,7 @@ class DriftGuard:
             judged_since = judged + np.where(latest < 0, self._judged_since, -judged[latest])
             self._judged_since = judged_since[:, -1:]
             cells["suspect"][self._boxes] |= judged_since < _HOLD
+            cells["drifting"][self._boxes] = judged_since < _HOLD
         # Drift just after another fault is part of that one.
         proving = ~widen(weight < 0.99, 0, _TRAILING)[-count:]
         blamed &= proving

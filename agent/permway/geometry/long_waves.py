@@ -40,7 +40,10 @@ class LongWaves:
     def push(self, table: Columns | None, flush: bool, band_hz: BandsHz) -> Profile | None:
         if (view := self._window.push(table, flush)) is None:
             return None
-        suspect = widen(view.padded["suspect"], _SUSPECT_CELLS, 0)[:, view.ready]
+        suspect = widen(view.padded["suspect"], _SUSPECT_CELLS, 0)[:, view.ready].copy()
+        # Slight noise shows only after a few hundred metres, so it is cut out as far back as can be.
+        suspect[:2] |= widen(view.padded["drifting"], D2.reach, 0)[:, view.ready]
+        suspect[2] |= suspect[0] | suspect[1]
         # A stand-in sensor is not at fault because the axle box that it replaces is.
         suspect[2] &= view["source"] == 0
         status = np.where(suspect[2] & (view["status"] == 0), CODES[Status.SENSOR_FAULT], view["status"])

@@ -164,7 +164,12 @@ class ShortWaves:
         suspect[2] = suspect[0] | suspect[1]
         if "axle_y" in self._rows:
             suspect[3] = view["suspect"][self._rows["axle_y"]]
-        return {"box_step": steps, "box_variance": variances, "suspect": suspect}
+        drifting = np.zeros((2, count), bool)
+        if view.padded["drifting"].any():
+            drifting = widen(view.padded["drifting"][[self._rows[name] for name in AXLE_BOXES]], D1.reach, 0)[
+                :, view.ready
+            ]
+        return {"drifting": drifting, "box_step": steps, "box_variance": variances, "suspect": suspect}
 
     def _fuse(self, view: View, kernel: Kernel, level_mm: Floats, variance: Floats, band_hz: BandsHz) -> None:
         """At low speed, take the long waves of the mean from a quieter bogie sensor, by inverse variance."""

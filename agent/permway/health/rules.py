@@ -134,7 +134,10 @@ class Rules:
         speed_mps = np.abs(frames["speed_mps"])
         gap = frames["lost_share"] > _MOST_LOST_SHARE
         constant = frames["constant"] & ~gap & (self._dead_from_mps < np.inf)
-        spiking = (frames["spike_sigmas"] > 0) & ~widen(jolted, 0, 1) & ~gap
+        if (spiking := frames["spike_sigmas"] > 0).any():
+            # Among many spikes, a lone blow is likelier one more of them.
+            spiking |= (frames["impact_mps2"] > 0) & (sliding_sum(spiking, 40) > 2.5)
+        spiking &= ~widen(jolted, 0, 1) & ~gap
         # A blow has a flat spectrum too.
         struck = widen(any_row(frames["impact_mps2"]), 0, 4)
         swamped = frames["swamped"] & ~struck
