@@ -137,6 +137,8 @@ class PeakFinder:
         # One box alone cannot be corrected for lying outboard.
         allowance_mm[:2] += (known[:2] & ~known[1::-1]) * (1 - self._inboard) / 2 * np.abs(level_mm[:2])
         allowance_mm[~known & (np.abs(level_mm) > _LARGEST_DOUBTFUL_MM)] = np.inf
+        # At a crawl, a stand-in knows no more than a box that still works.
+        allowance_mm[2, ~known[2] & (variance[:2].min(axis=0) < np.inf)] = np.inf
         allowance_mm[:2][padded["suspect"][:2]] = np.inf
         traces = [_Trace(level_mm[0], allowance_mm[0], "left"), _Trace(level_mm[1], allowance_mm[1], "right")]
         if self._described and stand_in.any():

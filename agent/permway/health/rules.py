@@ -40,7 +40,7 @@ _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 # Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
 _NOISY_DENSITY = {"bogie": 8e-3, "body": 5e-4}
 _QUIET_NOISES = 1.6
-_JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 0.8}
+_JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 1.2}
 _RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
 _HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
 # Windowed cosines and sines from 12 to 36 Hz.
@@ -137,7 +137,7 @@ class Rules:
         if (spiking := frames["spike_sigmas"] > 0).any():
             # Among many spikes, a lone blow is likelier one more of them.
             spiking |= (frames["impact_mps2"] > 0) & (sliding_sum(spiking, 40) > 2.5)
-        spiking &= ~widen(jolted, 0, 1) & ~gap
+        spiking &= ~(self._axle & widen(jolted, 0, 1)) & ~gap
         # A blow has a flat spectrum too.
         struck = widen(any_row(frames["impact_mps2"]), 0, 4)
         swamped = frames["swamped"] & ~struck
