@@ -121,7 +121,7 @@ def scaling(hours, runs, out):
     logs = {f"{each:g} h": cached_log(f"{each:g}h.parquet", each) for each in (hours, 10 * hours)}
     short_s, long_s = side_by_side({name: replay(log, out) for name, log in logs.items()}, runs)
     print(f"ten times the log takes {long_s / short_s:.1f} times as long")
-    sys.path.append(str(Path(__file__).parents[1]))
+    sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.support.browser import chromium
 
     with (out / "journeys.csv").open() as file:

@@ -40,7 +40,8 @@ class Episodes:
         self, time_s: Floats, faults: Bools, proving: Bools, values: Floats | None = None
     ) -> list[Finding | Recovery]:
         """`faults` has a row for each kind, in the order of `details`."""
-        if self.is_settled and not faults.any():
+        if not faults.any() and (self.is_settled or self._proven_steps + len(time_s) < self._quiet_steps):
+            self._proven_steps += int(np.count_nonzero(proving))
             return []
         news: list[Finding | Recovery] = []
         faulty = any_row(faults)

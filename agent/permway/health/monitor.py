@@ -128,15 +128,20 @@ class SensorMonitor:
         refusals["sensor_gap_frames"] += int(silent.sum()) * len(self._channels)
         flags["sensor_gap"] = flags["sensor_gap"] & ~silent
         news = self._silence.update(view["end_s"] - FRAME_S, silent, any_row(view["lost_share"] == 0))
-        for row, episodes in enumerate(self._episodes):
-            if episodes.is_settled and not (refused[row] | flags["sensor_gap"][row]).any():
+        by_kind = np.array([flags[kind] for kind in FAULTS])
+        refusals.update(
+            {
+                f"{kind}_frames": int(count)
+                for kind, count in zip(FAULTS, by_kind.sum(axis=(1, 2)), strict=True)
+            }
+        )
+        for row, (episodes, flagged) in enumerate(
+            zip(self._episodes, np.asarray(by_kind.any(axis=(0, 2))), strict=True)
+        ):
+            if episodes.is_settled and not flagged:
                 continue
-            own = np.array([flags[kind][row] for kind in FAULTS])
-            refusals.update(
-                {f"{kind}_frames": int(count) for kind, count in zip(FAULTS, own.sum(axis=1), strict=True)}
-            )
             # Without gravity, only a reference shows which way up a sensor is.
             if proving[row].any() and view["mean"][row, proving[row]].max() < MOSTLY_GRAVITY_MPS2:
                 episodes.disown("sensor_upside_down")
-            news += episodes.update(view["end_s"] - FRAME_S, own, proving[row])
+            news += episodes.update(view["end_s"] - FRAME_S, by_kind[:, row], proving[row])
         return news

@@ -18,7 +18,7 @@ from permway.sources.live.utc import utc_offset_s
 
 DeviceConfig = SerialSource | CanSource | NmeaSource
 
-TICK_S = 0.085
+TICK_S = 0.065
 # With no fast source alive, time runs this far behind, so the first burst of one that wakes is not late.
 IDLE_LAG_S = 0.5
 # How long after the fast samples the pipeline still takes a speed or a fix.
