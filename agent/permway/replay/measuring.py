@@ -66,8 +66,9 @@ def measure(task: Task) -> Measured:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
         end_s = log.start_s
-        # Reading, framing and the rest share no state, so each has a thread.
-        blocks = _one_ahead(log.blocks())
+        # Reading, framing and the rest share no state. Parquet reads so fast that a third thread only costs.
+        blocks = (block for block in log.blocks())
+        blocks = blocks if task.paths[0].suffix == ".parquet" else _one_ahead(blocks)
         framed = (
             (measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in _in_bulk(blocks)
         )
