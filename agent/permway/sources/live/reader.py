@@ -11,7 +11,7 @@ from typing import Generic
 from permway.sources.live.adapter import Adapter, Chunk
 
 # No multiple of a USB adapter's 16 ms or of a round frame rate, so some reads fall just after a burst.
-POLL_S = 0.0277
+POLL_S = 0.0233
 FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 2.0
 # A bus-off or a half-open connection shows only as silence.
