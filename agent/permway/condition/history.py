@@ -10,7 +10,7 @@ from permway.memory import Draft, Memory
 from permway.records import SegmentResult, SegmentState
 
 # One vehicle cannot pass twice the same way this quickly, but a log read with other settings can seem to.
-_SAME_PASS_S = 20.0
+SAME_PASS_S = 20.0
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class _History:
         if self.checkpoint is not None and new.time_s < self.passes[0].time_s:
             return True
         return any(
-            abs(old.time_s - new.time_s) < _SAME_PASS_S
+            abs(old.time_s - new.time_s) < SAME_PASS_S
             and (old.vehicle, old.direction) == (new.vehicle, new.direction)
             for old in self.passes
         )

@@ -9,6 +9,7 @@ MATCH_M = 25.0
 GOOD_SHARE = 0.8
 GOOD_SD_SHARE = 0.95
 GOOD_PASSES_TO_CLEAR = 2
+ONE_RAIL_COVERAGE = 0.5
 # These belong to one segment, whatever the position error, and are placed at its middle.
 SEGMENT_KINDS = ("level_d1_sd", "level_forecast")
 
@@ -53,7 +54,7 @@ def may_clear(alert_source: Source | None, pass_source: Source | None) -> bool:
 
 def is_trusted(segment: SegmentResult) -> bool:
     """Whether a pass may update its segment's state. One rail alone covers only half of it."""
-    whole = segment.status == Status.MEASURED and segment.coverage > 0.5
+    whole = segment.status == Status.MEASURED and segment.coverage > ONE_RAIL_COVERAGE
     return whole and segment.placement == "mapped" and not segment.estimate
 
 
