@@ -52,6 +52,8 @@ class Framer:
         self._utc_offset_s: float | None = None
         self._next_frame = 0
         self._idle_frames = 0
+        # How much more of the stream completes the next frame.
+        self.lacking_s = FRAME_S
 
     def _flat_to_hz(self) -> Floats:
         known = {name: intake.flat_to_hz for intake in self._intakes.values() for name in intake.channels}
@@ -78,7 +80,9 @@ class Framer:
                     self._intakes[series.name] = Intake(self._settings, fast)
                 self._intakes[series.name].add(series)
         lookahead_s = max((intake.lookahead_s for intake in self._intakes.values()), default=0.0)
-        yield from self._batches(self._origin_s, min(block.until_s - lookahead_s, 1e15), False)
+        known_s = min(block.until_s - lookahead_s, 1e15)
+        self.lacking_s = FRAME_S - (known_s - self._origin_s) % FRAME_S
+        yield from self._batches(self._origin_s, known_s, False)
 
     def finish(self) -> Iterator[Batch]:
         if self._origin_s is not None and self._last_sample_s > -math.inf:

@@ -22,6 +22,8 @@ _LATE_FRAMES = 8
 _RIDE_BATCH_FRAMES = 8
 # A peak is placed once the train is this far past it, so that its place does not depend on the blocks.
 _PLACING_M = 50.0
+# A step costs much the same whatever its size, so frames wait while no alert can be waiting for them.
+_MOST_WAITING_FRAMES = 4
 _SHARES = np.arange(FRAME_SAMPLES) / FRAME_SAMPLES
 
 
@@ -44,7 +46,11 @@ class Measurer:
         self._still_frames = _HALT_FRAMES
         self._utc_offset_s: float | None = None
         self._flat_to_hz: Floats = np.zeros(0)
-        self._no_frames: Checked | None = None
+        self._waiting: Checked | None = None
+
+    @property
+    def lacking_s(self) -> float:
+        return self._framer.lacking_s
 
     def feed(self, block: Block) -> list[Measurement]:
         return self.measure(self.frame(block))
@@ -58,7 +64,7 @@ class Measurer:
         nothing = np.zeros((len(self._channels), 0), np.float32)
         checked, news = self._monitor.push(None, nothing, self._flat_to_hz, True, self._refusals)
         self._equipment += news
-        if checked := checked or self._no_frames:
+        if checked := checked.after(self._waiting) if checked else self._waiting:
             measurements.append(self._measure(checked, halted=True, last=True))
         return measurements
 
@@ -74,7 +80,6 @@ class Measurer:
             self._equipment += batch.equipment + news
             if checked is None:
                 continue
-            self._no_frames = checked.part(0, 0)
             count = len(checked.frames["end_s"])
             latest = last_true(checked.frames["end_m"] > checked.frames["start_m"])
             still_frames = np.arange(count) - np.where(latest < 0, -1 - self._still_frames, latest)
@@ -84,10 +89,20 @@ class Measurer:
             )
             stops = sorted(halts | {count})
             for start, stop in zip([0, *stops[:-1]], stops, strict=True):
-                measurements.append(self._measure(checked.part(start, stop), halted=stop in halts))
+                self._waiting = waiting = checked.part(start, stop).after(self._waiting)
+                if stop in halts or self._is_due(waiting.frames):
+                    measurements.append(self._measure(waiting, halted=stop in halts))
+                    self._waiting = waiting.part(0, 0)
             if batch.broken_off:
                 self._ride_filters = RideFilters(self._settings, self._channels)
         return measurements
+
+    def _is_due(self, frames: Columns) -> bool:
+        return (
+            bool(self._equipment or self._peaks)
+            or len(frames["end_s"]) >= _MOST_WAITING_FRAMES
+            or frames["end_m"][-1] - frames["start_m"][0] > self._geometry.clear_for_m
+        )
 
     def _band_hz(self) -> dict[str, tuple[float, float]]:
         sensors = map(self._settings.channel, self._channels)

@@ -25,6 +25,10 @@ class Pipeline:
         self._measurer = Measurer(settings, channels)
         self._assessor = Assessor(settings, route, memory, kept_passes)
 
+    def lacking_s(self) -> float:
+        """How much more of the stream it takes before there can be any new result."""
+        return self._measurer.lacking_s
+
     def feed(self, block: Block) -> Results:
         return self._assessor.assess(self._measurer.feed(block))
 

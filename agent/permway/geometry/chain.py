@@ -31,6 +31,10 @@ class GeometryChain:
         self._peaks = PeakFinder(settings)
         self._next_cell = 0
 
+    @property
+    def clear_for_m(self) -> float:
+        return self._peaks.clear_for_m
+
     def push(
         self, frames: Columns, working: Floats, distance_m: Floats, band_hz: BandsHz, flush: bool
     ) -> tuple[Profile, list[Peak], list[Finding | Recovery]]:

@@ -17,7 +17,6 @@ _RESIDUAL_MM = 0.008  # vibration that folds into D1, and the kernel's cut
 _PARTED_D2_MM = 4.0
 _D2_PER_D1_NOISE = 4.5
 _LOCAL_REACH = 50
-_BATCH_CELLS = 120
 
 
 def _d1_variance(view: View) -> Floats:
@@ -35,7 +34,7 @@ def _d1_variance(view: View) -> Floats:
 class LongWaves:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._window = Window(D2.reach, D2.reach, {"box_variance": UNKNOWN_VARIANCE}, _BATCH_CELLS)
+        self._window = Window(D2.reach, D2.reach, {"box_variance": UNKNOWN_VARIANCE})
 
     def push(self, table: Columns | None, flush: bool, band_hz: BandsHz) -> Profile | None:
         if (view := self._window.push(table, flush)) is None:

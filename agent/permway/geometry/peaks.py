@@ -129,6 +129,8 @@ class PeakFinder:
         self._inboard = settings.vehicle.contact_spacing_m / settings.vehicle.axle_box_spacing_m
         self._short = Window(_REACH, _REACH, {"variance": math.inf})
         self._long = Window(_CYCLIC_REACH, _CYCLIC_REACH)
+        # No D1 peak can come of less further travel than this.
+        self.clear_for_m = 0.0
 
     def _level_traces(self, padded: Columns) -> list[_Trace]:
         level_mm, variance, stand_in = padded["level_mm"], padded["variance"], padded["source"] != 0
@@ -157,7 +159,13 @@ class PeakFinder:
         """D1 peaks, as early as can be."""
         view = self._short.push(table and {name: table[name] for name in _SHORT_COLUMNS}, flush)
         lowest_mm = self._limits.lowest("level_d1_mm")
-        if view is None or np.abs(view["level_mm"]).max() < lowest_mm / 2:
+        if view is None:
+            return []
+        # The rail of a failed box is worked out from two levels, and can be thrice either.
+        sizes_mm = np.abs(view.padded["level_mm"]).max(axis=0) * np.where(view.padded["source"], 3, 1)
+        large = np.append(sizes_mm > lowest_mm, True)
+        self.clear_for_m = int(large[view.ready.stop :].argmax()) * CELL_M
+        if not large[view.ready].any():
             return []
         peaks = _worst_points(view, "level_d1_peak", self._level_traces(view.padded), lowest_mm, _REACH)
         return [peak for peak in peaks if peak.source != "axle" or not _spoilt_later(view, peak)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, View, Window, any_row, cut, last_true, sliding_sum, widen
+from permway.dsp.window import Columns, View, Window, any_row, cut, join, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
 from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, QUIET, Rules, blended_mean
 from permway.measurement import FRAME_S, FRAME_SAMPLES
@@ -36,6 +36,11 @@ class Checked:
         return Checked(
             cut(self.frames, start, stop), self.working[:, start * FRAME_SAMPLES : stop * FRAME_SAMPLES]
         )
+
+    def after(self, earlier: "Checked | None") -> "Checked":
+        if earlier is None or not len(earlier.frames["end_s"]):
+            return self
+        return Checked(join(earlier.frames, self.frames), np.hstack([earlier.working, self.working]))
 
 
 class SensorMonitor:

@@ -13,7 +13,6 @@ from permway.records import Finding, Recovery, Source
 from permway.samples import Bools, Floats, Ints
 
 _NEARBY_FRAMES = 12
-_BATCH_FRAMES = 3
 _FLAT_FRAMES = 60
 _FLAT_BLOWS = 20
 _WHEEL_SIZES = np.linspace(0.85, 1.2, 36)
@@ -44,7 +43,7 @@ class ShockFinder:
             for name in AXLE_BOXES
             if name in channels
         }
-        self._window = Window(_FLAT_FRAMES, _NEARBY_FRAMES, least=_BATCH_FRAMES)
+        self._window = Window(_FLAT_FRAMES, _NEARBY_FRAMES)
 
     def push(self, frames: Columns, last: bool) -> tuple[list[Peak], list[Finding | Recovery]]:
         sound = ~frames["refused"] & (frames["end_m"] > frames["start_m"] + 2 * FRAME_S)

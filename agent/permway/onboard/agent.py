@@ -100,7 +100,7 @@ class Agent:
         return Pipeline(self._config, self._live.channels, self._route, self._keeper, kept_passes=KEPT_PASSES)
 
     async def _measure(self) -> None:
-        async for block in self._live.blocks():
+        async for block in self._live.blocks(lambda: self._pipeline.lacking_s()):
             self._block = block
             with self._exporter.block_seconds.time():
                 self._take(self._pipeline.feed(block))

@@ -1,6 +1,6 @@
 """The configured sources as one stream of blocks."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Protocol
 
@@ -15,8 +15,11 @@ __all__ = ["LiveSources", "SourceHealth", "open_sources"]
 class LiveSources(Protocol):
     channels: frozenset[str]
 
-    def blocks(self) -> AsyncIterator[Block]:
-        """About 20 blocks a second, also while every device is silent. It ends only when a replay does."""
+    def blocks(self, lacking_s: Callable[[], float] | None = None) -> AsyncIterator[Block]:
+        """Several blocks a second, also while every device is silent. It ends only when a replay does.
+
+        `lacking_s` says how much the consumer needs after the last block, so it is not woken for less.
+        """
 
     def health(self) -> list[SourceHealth]: ...
 

@@ -104,7 +104,7 @@ class Adapter(ABC, Generic[Chunk]):
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Callable[[], Chunk]]:
-        """Open the device. The function returns at once with what has arrived, or raises if it is gone."""
+        """Open the device. The function returns what has arrived within a moment, or raises if it is gone."""
 
     @abstractmethod
     def parse(self, chunks: Sequence[tuple[float, Chunk]]) -> None:

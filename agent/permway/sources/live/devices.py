@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
 from permway.config.sources import CanSource, NmeaSource, SerialSource
@@ -11,7 +11,7 @@ from permway.errors import require_extra
 from permway.samples import Block, Series
 from permway.sources.live.adapter import Adapter, Stream
 from permway.sources.live.gnss import Gnss
-from permway.sources.live.reader import Reader
+from permway.sources.live.reader import POLL_S, Reader
 from permway.sources.live.serial_rows import BinaryRows, SerialRows, TextRows
 from permway.sources.live.status import SourceHealth, State
 from permway.sources.live.utc import utc_offset_s
@@ -129,9 +129,11 @@ class Devices:
     def health(self) -> list[SourceHealth]:
         return [device.health() for device in self.devices]
 
-    async def blocks(self) -> AsyncIterator[Block]:
+    async def blocks(self, lacking_s: Callable[[], float] | None = None) -> AsyncIterator[Block]:
         while True:
-            await asyncio.sleep(max(0.0, self._polled_s + TICK_S - self._now_s()))
+            # The last sample may wait for a read. A device's own clock may run at any pace.
+            wait_s = TICK_S if lacking_s is None or self._own_clock else lacking_s() + POLL_S
+            await asyncio.sleep(max(0.0, self._polled_s + wait_s - self._now_s()))
             yield self.poll(self._now_s(), time.time())
 
     def poll(self, now_s: float, system_utc_s: float) -> Block:

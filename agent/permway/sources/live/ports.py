@@ -12,6 +12,8 @@ import serial
 
 MAX_READ_BYTES = 262_144
 CONNECT_TIMEOUT_S = 3.0
+# Waiting for the first byte spares a slow device, such as a receiver, most wake-ups.
+FIRST_BYTE_MS = 200
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def _poller(descriptor: int) -> "select.poll":
 
 def _drain(poller: "select.poll", descriptor: int) -> bytes:
     data = b""
-    while len(data) < MAX_READ_BYTES and poller.poll(0):
+    while len(data) < MAX_READ_BYTES and poller.poll(0 if data else FIRST_BYTE_MS):
         more = os.read(descriptor, MAX_READ_BYTES)
         if not more and not data:
             raise ConnectionError("disconnected")

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Replay:
     def health(self) -> list[SourceHealth]:
         return [SourceHealth("replay", "replay", self._state, None, dict(self._counts))]
 
-    async def blocks(self) -> AsyncIterator[Block]:
+    async def blocks(self, lacking_s: Callable[[], float] | None = None) -> AsyncIterator[Block]:
         blocks = self._log.blocks()
         played_s, due_s = -np.inf, 0.0
         while (rest := await asyncio.to_thread(next, blocks, None)) is not None:
