@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -39,6 +40,11 @@ class Fix(NamedTuple):
     has_leapt: bool = False
 
 
+@lru_cache(maxsize=16)
+def _metres_per_degree(centidegrees_north: int) -> list[float]:
+    return [float(metres) for metres in metres_per_degree(np.array(centidegrees_north / 100))]
+
+
 class RecentFixes:
     def __init__(self, refusals: Counter[str]) -> None:
         self._refusals = refusals
@@ -50,34 +56,26 @@ class RecentFixes:
     def add(self, fixes: Fixes) -> None:
         if not len(fixes.time_s):
             return
-        rows = np.array(
-            [
-                fixes.time_s,
-                fixes.distance_m,
-                fixes.lon,
-                fixes.lat,
-                fixes.accuracy_m,
-                *metres_per_degree(fixes.lat),
-            ]
-        )
-        for *values, east_scale, north_scale in rows.T.tolist():
+        columns = (fixes.time_s, fixes.distance_m, fixes.lon, fixes.lat, fixes.accuracy_m)
+        for values in zip(*[column.tolist() for column in columns], strict=True):
             fix = Fix(*values)
             # Receivers give 0, 0 for a void fix.
             if not (abs(fix.lat) < 90 and abs(fix.lon) <= 180) or fix.lat == fix.lon == 0:
                 self._refusals["GNSS fix: not a position"] += 1
             elif fix.accuracy_m > WORST_ACCURACY_M:
                 self._refusals["GNSS fix: poor accuracy"] += 1
-            elif not self._kept or self._is_news(fix, self._kept[-1], east_scale, north_scale):
+            elif not self._kept or self._is_news(fix, self._kept[-1]):
                 self._kept.append(Fix._make((*values, self._jitter_m, self._leaps >= _LONGEST_SPIKE_FIXES)))
                 self._leaps = 0
 
-    def _is_news(self, fix: Fix, last: Fix, east_scale: float, north_scale: float) -> bool:
+    def _is_news(self, fix: Fix, last: Fix) -> bool:
         waited_s, rolled_m = fix.time_s - last.time_s, fix.distance_m - last.distance_m
         standing = rolled_m < _CLOSEST_M
         if waited_s < (_STANDING_INTERVAL_S if standing else _CLOSEST_S):
             return False
         if standing and self._standing >= _MOST_STANDING_FIXES:
             return False
+        east_scale, north_scale = _metres_per_degree(round(fix.lat * 100))
         moved_m = math.hypot((fix.lon - last.lon) * east_scale, (fix.lat - last.lat) * north_scale)
         if moved_m == 0 and not standing:
             self._refusals["GNSS fix: repeated while moving"] += 1

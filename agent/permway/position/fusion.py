@@ -113,8 +113,11 @@ def smoothed(
     carried[:, 0] += length_m[1:, None] * carried[:, 1]
     carried[:, 2] *= decay[1:, None]
     gains = np.linalg.solve(predicted[1:], carried)
+    # Each step's correction is its own part, plus the next step's correction carried back.
+    shifts, shrinkings = state - before[:, :3], covariance - predicted
     for index in range(len(beliefs) - 2, -1, -1):
         gain = gains[index]
-        state[index] += (state[index + 1] - before[index + 1, :3]) @ gain
-        covariance[index] += gain.T @ (covariance[index + 1] - predicted[index + 1]) @ gain
-    return state[:, 0], state[:, 1], covariance[:, 0, 0]
+        shifts[index] += shifts[index + 1].dot(gain)
+        shrinkings[index] += gain.T.dot(shrinkings[index + 1]).dot(gain)
+    state = before[:, :3] + shifts
+    return state[:, 0], state[:, 1], predicted[:, 0, 0] + shrinkings[:, 0, 0]

@@ -19,6 +19,7 @@ _STANDING_MPS = 0.15
 _LONGEST_SHUNT_M = 40.0
 # After a longer break in the data, the vehicle may be anywhere.
 _LONGEST_BREAK_S = 3.0
+_LEVEL_COLUMNS = ("d1_mm", "d1_left_mm", "d1_right_mm", "d1_error_mm")
 
 # What ends a step early.
 Happening = Literal["stop", "shunt", "halt", "break"]
@@ -77,56 +78,54 @@ class Journey:
     def __init__(self, fixes: RecentFixes, signed: bool) -> None:
         self.fixes = fixes
         self.distance_m = 0.0
-        self._last: _Frame | None = None
+        self._last: tuple[float, ...] = ()
         self._frames: list[_Frame] = []
         self._happenings: list[tuple[float, Happening]] = []
         self._signs: list[tuple[float, int]] = [(0.0, int(signed))]
         self._motion = 0
         self._stopped_m = 0.0
-        self._profiles: deque[Profile] = deque()
+        self._profiles: deque[tuple[int, Floats]] = deque()
         self.profiled_m = 0.0
 
     def add(self, motion: Motion, profile: Profile, halted: bool) -> None:
-        columns = (
-            motion.distance_m,
-            motion.time_s,
-            motion.doubt_m,
-            motion.speed_mps,
-            motion.yaw_rate_rad_per_s,
-        )
-        for values in zip(*(column.tolist() for column in columns), strict=True):
-            self._add_frame(*values)
+        if len(motion.time_s):
+            self._add_frames(motion)
         if halted:
             self._note(self.distance_m, "halt")
         if len(profile.source):
-            self._profiles.append(profile)
+            columns = [profile.columns[name] for name in _LEVEL_COLUMNS]
+            self._profiles.append((profile.first_cell, np.array([*columns, profile.source])))
             self.profiled_m = (profile.first_cell + len(profile.source)) * CELL_M
 
-    def _add_frame(
-        self, distance_m: float, time_s: float, doubt_m: float, speed_mps: float, yaw: float
-    ) -> None:
-        last = self._last or _Frame(0.0, time_s, 0.0, 0.0, 0.0, 0.0)
+    def _add_frames(self, motion: Motion) -> None:
         if not self._frames:
-            self._frames.append(last)
-        if time_s - last.time_s > _LONGEST_BREAK_S:
-            self._note(last.distance_m, "break")
-        if abs(speed_mps) < _STANDING_MPS:
-            self._change_motion(0, distance_m)
-        elif abs(speed_mps) > _MOVING_MPS:
-            self._change_motion(1 if speed_mps > 0 else -1, last.distance_m)
-        moving_s = FRAME_S if distance_m > last.distance_m else 0.0
-        turned_rad, blind_s = (0.0, moving_s) if math.isnan(yaw) else (yaw * moving_s, 0.0)
-        self._last = _Frame(
-            distance_m,
-            time_s,
-            doubt_m,
-            last.heading_rad + turned_rad,
-            last.moving_s + moving_s,
-            last.blind_s + blind_s,
-        )
-        if distance_m >= self._frames[-1].distance_m + 1:
-            self._frames.append(self._last)
-        self.distance_m = distance_m
+            self._frames.append(_Frame(0.0, motion.time_s.item(0), 0.0, 0.0, 0.0, 0.0))
+        last_m, last_s, _, heading_rad, moving_s, blind_s = self._last or self._frames[0]
+        for distance_m, time_s, doubt_m, speed_mps, yaw in zip(
+            motion.distance_m.tolist(),
+            motion.time_s.tolist(),
+            motion.doubt_m.tolist(),
+            motion.speed_mps.tolist(),
+            motion.yaw_rate_rad_per_s.tolist(),
+            strict=True,
+        ):
+            if time_s - last_s > _LONGEST_BREAK_S:
+                self._note(last_m, "break")
+            if abs(speed_mps) < _STANDING_MPS:
+                self._change_motion(0, distance_m)
+            elif abs(speed_mps) > _MOVING_MPS and speed_mps * self._motion <= 0:
+                self._change_motion(1 if speed_mps > 0 else -1, last_m)
+            if distance_m > last_m:
+                moving_s += FRAME_S
+                if math.isnan(yaw):
+                    blind_s += FRAME_S
+                else:
+                    heading_rad += yaw * FRAME_S
+            last_m, last_s = distance_m, time_s
+            self._last = distance_m, time_s, doubt_m, heading_rad, moving_s, blind_s
+            if distance_m >= self._frames[-1].distance_m + 1:
+                self._frames.append(_Frame._make(self._last))
+        self.distance_m = last_m
 
     def _change_motion(self, motion: int, distance_m: float) -> None:
         if motion == self._motion:
@@ -143,6 +142,10 @@ class Journey:
     def _note(self, distance_m: float, happening: Happening) -> None:
         if (distance_m, happening) not in self._happenings[-4:]:
             self._happenings.append((distance_m, happening))
+
+    def may_end_a_step(self, start_m: float, end_m: float) -> bool:
+        """A quick test, which spares most frames the search for a step."""
+        return end_m >= start_m + STEP_M or bool(self._happenings and self._happenings[-1][0] > start_m)
 
     def step_from(self, start_m: float, limit_m: float = math.inf) -> Step | None:
         """The next step, cut short at `limit_m`; None while its end is not yet known."""
@@ -190,22 +193,19 @@ class Journey:
     def cells(self, start_m: float, end_m: float) -> Cells:
         first, end = math.ceil(start_m / CELL_M), math.ceil(end_m / CELL_M)
         rows: Floats = np.full((5, end - first), np.nan)
-        for profile in self._profiles:
-            low, high = max(first, profile.first_cell), min(end, profile.first_cell + len(profile.source))
+        for first_cell, columns in self._profiles:
+            if first_cell >= end:
+                break
+            low, high = max(first, first_cell), min(end, first_cell + columns.shape[1])
             if low < high:
-                taken = slice(low - profile.first_cell, high - profile.first_cell)
-                columns = (
-                    profile.columns[name] for name in ("d1_mm", "d1_left_mm", "d1_right_mm", "d1_error_mm")
-                )
-                for row, column in zip(rows, (*columns, profile.source), strict=True):
-                    row[low - first : high - first] = column[taken]
-        mean, left, right, error, source = (rows[index] for index in range(5))
+                rows[:, low - first : high - first] = columns[:, low - first_cell : high - first_cell]
+        mean, left, right, error, source = rows[0], rows[1], rows[2], rows[3], rows[4]
         # One rail is like enough to the mean of both to lock on.
         mean = np.where(np.isnan(mean), np.fmax(left, right), mean)
         return Cells(np.arange(first, end) * CELL_M, mean, (left - right) / 2, error, source)
 
     def forget_profile_before(self, distance_m: float) -> None:
-        while len(self._profiles) > 1 and self._profiles[1].first_cell * CELL_M <= distance_m:
+        while len(self._profiles) > 1 and self._profiles[1][0] * CELL_M <= distance_m:
             self._profiles.popleft()
 
     def forget_before(self, distance_m: float) -> None:

@@ -21,6 +21,8 @@ ASSUMED_LINE_SPEED_KMH = 160.0
 REMEMBERED_M = 3000.0
 # Placing that far back starts from steps that were then unsettled.
 _FIXES_REMEMBERED_M = REMEMBERED_M + 3500.0
+# Without a route. The profile trails by more than this anyway, and each leg costs its users some work.
+_SHORTEST_LEG_M = 50.0
 
 
 class Locator:
@@ -31,7 +33,7 @@ class Locator:
         self._settings = settings
         self._fixes = RecentFixes(self.refusals)
         self._navigator = Navigator(settings, route, memory, self._fixes, self.refusals) if route else None
-        self._distance_m = self._tidied_m = 0.0
+        self._distance_m = self._tidied_m = self._settled_m = 0.0
 
     def push(self, motion: Motion, profile: Profile, halted: bool) -> list[Leg]:
         """The legs that are newly settled. At a halt that is all of them, unless the place is unknown."""
@@ -46,10 +48,13 @@ class Locator:
             self._distance_m = float(motion.distance_m[-1])
         if self._navigator:
             return self._navigator.push(motion, profile, halted)
-        return [unmapped_leg(np.array([start_m, self._distance_m]), 0)] if self._distance_m > start_m else []
+        return self.finish() if halted or self._distance_m >= self._settled_m + _SHORTEST_LEG_M else []
 
     def finish(self) -> list[Leg]:
-        return self._navigator.finish() if self._navigator else []
+        if self._navigator:
+            return self._navigator.finish()
+        start_m, self._settled_m = self._settled_m, self._distance_m
+        return [unmapped_leg(np.array([start_m, self._distance_m]), 0)] if self._distance_m > start_m else []
 
     def place_at(self, distance_m: float) -> Place:
         """The best estimate from what was known at that distance, without waiting for a lock there."""

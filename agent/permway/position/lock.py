@@ -168,6 +168,12 @@ def _correlation(first: Floats, second: Floats) -> float:
 
 def correlations(seen: Floats, stored: Floats) -> tuple[Floats, Floats]:
     """The correlation at each lag, and the length in metres that it rests on."""
+    seen_energy, squares = seen.dot(seen), stored * stored
+    if math.isfinite(seen_energy + squares.sum()):
+        energy = np.correlate(squares, np.full(len(seen), seen_energy))
+        return np.correlate(stored, seen) / np.sqrt(energy + 1e-12), np.full(
+            len(energy), len(seen) * SPACING_M
+        )
     has_seen, has_stored = seen == seen, stored == stored
     seen, stored = np.where(has_seen, seen, 0), np.where(has_stored, stored, 0)
     in_seen, in_stored = has_seen.astype(float), has_stored.astype(float)

@@ -78,7 +78,11 @@ class Navigator:
             if halted
             else max(journey.profiled_m + CELL_M / 2, journey.distance_m - 3 * _PROFILE_LAG_M)
         )
-        while (step := journey.step_from(self._tracking.distance_m)) and step.end_m <= measured_m:
+        while (
+            journey.may_end_a_step(self._tracking.distance_m, measured_m)
+            and (step := journey.step_from(self._tracking.distance_m))
+            and step.end_m <= measured_m
+        ):
             legs += self._take(step)
         return legs
 

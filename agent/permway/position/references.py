@@ -40,7 +40,7 @@ class Tile:
     last_miss_s: int = 0
 
     def encode(self) -> bytes:
-        units = np.clip(np.rint(self.level.view(np.float64) * _UNITS_PER_MM), _MISSING + 1, -_MISSING - 1)
+        units = np.rint(self.level.view(np.float64) * _UNITS_PER_MM).clip(_MISSING + 1, -_MISSING - 1)
         samples = np.where(np.isnan(units), _MISSING, units).astype("<i2")
         header = _HEADER.pack(_VERSION, self.misses, self.error_m, self.stretch, self.last_miss_s)
         return header + samples.tobytes()

@@ -6,25 +6,24 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, cut, length
+from permway.dsp.window import cut, length, runs
 from permway.measurement import WORKING_RATE_HZ, Signals
 from permway.position.legs import Leg
 from permway.position.locator import Locator
 from permway.records import UNMAPPED_TRACK, Comfort, RideSection, Verdict
 from permway.ride.backlog import Backlog
 from permway.ride.comfort import AXES, ComfortMeter, Period
-from permway.ride.estimators import HUNTING_WINDOW_M, Estimates, means
+from permway.ride.estimators import HUNTING_WINDOW_M, Estimates, section_sums
 from permway.ride.judging import RideJudge
 from permway.ride.spans import Span, SpanCutter, locate
 from permway.ride.zones import UNKNOWN_ZONE
-from permway.samples import KMH_PER_MPS, Bools
+from permway.samples import KMH_PER_MPS
 
 _RUNNING_MPS = 1.0
 _SHORTEST_REPORTED_M = 20.0
 _TIMED_SAMPLES = round(10 * WORKING_RATE_HZ)
 # Until a first fix gives a speed, a phone is still being put down. So these timed sections raise nothing.
 _UNJUDGED_TIMED_SECTIONS = 3
-_PLACING = ("time_s", "distance_m", "speed_mps")
 
 
 @dataclass(slots=True)
@@ -34,10 +33,6 @@ class RideResults:
     sections: list[RideSection] = field(default_factory=list)
     comfort: list[Comfort] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
-
-
-def _chosen(samples: Columns, wanted: Bools) -> Columns:
-    return samples if wanted.all() else {name: values[wanted] for name, values in samples.items()}
 
 
 class RideAssessor:
@@ -57,7 +52,7 @@ class RideAssessor:
 
     def push(self, ride: Signals, legs: list[Leg], halted: bool) -> RideResults:
         results = RideResults()
-        if not ride.channels:
+        if not (ride.channels and (len(ride.time_s) or legs or halted)):
             return results
         if len(ride.time_s):
             self._take(ride)
@@ -76,16 +71,17 @@ class RideAssessor:
         return results
 
     def _take(self, ride: Signals) -> None:
-        placing = dict(zip(_PLACING, (ride.time_s, ride.distance_m, ride.speed_mps), strict=True))
-        comfort = {name: values for name, values in ride.channels.items() if name in AXES}
-        samples = placing | {name: values for name, values in ride.channels.items() if name not in AXES}
-        running, unknown = ride.speed_mps >= _RUNNING_MPS, np.isnan(ride.speed_mps)
-        self._reached_m = float(ride.distance_m[-1])
-        self._running.add(_chosen(samples, running))
-        if unknown.any():
-            self._timed.add(_chosen(samples, unknown))
-        if comfort:
-            self._periods += self._meter.push(_chosen(placing | comfort, running | unknown))
+        samples = {"time_s": ride.time_s, "distance_m": ride.distance_m, "speed_mps": ride.speed_mps}
+        samples |= {name: values for name, values in ride.channels.items() if name not in AXES}
+        self._reached_m, speed_mps = ride.distance_m.item(-1), ride.speed_mps
+        stretches = [(0, len(speed_mps))]
+        if not speed_mps.min() >= _RUNNING_MPS:
+            stretches = runs((speed_mps >= _RUNNING_MPS) + 2 * np.isnan(speed_mps).view(np.int8))
+        for start, stop in stretches:
+            if not speed_mps[start] < _RUNNING_MPS:
+                backlog = self._running if speed_mps[start] >= _RUNNING_MPS else self._timed
+                backlog.add(samples if len(stretches) == 1 else cut(samples, start, stop))
+                self._periods += self._meter.push(ride, start, stop)
 
     def _complete(self, results: RideResults, until_m: float, last: bool = False) -> None:
         spans = []
@@ -125,14 +121,18 @@ class RideAssessor:
         # A constant speed puts samples right on the ends, where rounding must not decide their side.
         first, end = held["distance_m"].searchsorted(ends_m - 1e-6)
         self._running.drop(int(held["distance_m"].searchsorted(ends_m[1, -1] - HUNTING_WINDOW_M - 1)))
-        held = cut(held, 0, max(1, end[-1]))
-        speed_mps = means(held["speed_mps"], first, end)
-        covered_m = speed_mps * (end - first) / WORKING_RATE_HZ
-        kept = np.flatnonzero(covered_m >= np.maximum(_SHORTEST_REPORTED_M, (ends_m[1] - ends_m[0]) / 2))
+        kept = np.flatnonzero(end > first)
+        if len(kept):
+            speeds_mps = section_sums(held["speed_mps"], first[kept], end[kept])
+            least_m = np.maximum(_SHORTEST_REPORTED_M, (ends_m[1] - ends_m[0])[kept] / 2)
+            covered = speeds_mps >= least_m * WORKING_RATE_HZ
+            kept, speeds_mps = kept[covered], speeds_mps[covered]
         if not len(kept):
             return
-        estimates = Estimates(held, first[kept], end[kept], self._settings)
-        times_s, speeds_mps = held["time_s"][(first + end)[kept] // 2].tolist(), speed_mps[kept].tolist()
+        first, end = first[kept], end[kept]
+        estimates = Estimates(cut(held, 0, end[-1]), first, end, self._settings)
+        times_s = held["time_s"][(first + end) // 2].tolist()
+        speeds_kmh = (speeds_mps / (end - first) * KMH_PER_MPS).tolist()
         for index, span in enumerate(spans[number] for number in kept.tolist()):
             if not estimates.values[index]:
                 continue
@@ -142,7 +142,7 @@ class RideAssessor:
                 end_m=round(max(span.chainage_m), 2),
                 time_s=times_s[index],
                 zone=span.zone,
-                speed_kmh=speeds_mps[index] * KMH_PER_MPS,
+                speed_kmh=speeds_kmh[index],
                 **estimates.values[index],
             )
             results.sections.append(section)

@@ -3,7 +3,8 @@
 A rough ride is held back until it either calms, and so was the track's, or has lasted too far for that.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from permway.records import Finding, Recovery, Verdict
 
@@ -23,8 +24,7 @@ HUNTING = "vehicle_hunting"
 ROUGH_RIDE = "vehicle_ride"
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
     """One section's dynamic exceedances, and its largest value as a share of that value's limit."""
 
     findings: list[Finding]

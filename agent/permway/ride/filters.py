@@ -1,23 +1,24 @@
 """The causal filters of UIC 518 and the comfort weightings of EN 12299, as their analogue responses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from permway.config.settings import Settings
-from permway.dsp.fir import Fir, Response, causal_kernel
-from permway.dsp.window import runs
+from permway.dsp.fir import Response, causal_kernel
 from permway.measurement import WORKING_RATE_HZ, Signals
+from permway.ride.bank import FilterBank, Tap
 from permway.samples import Floats
 
 Gains = NDArray[np.complexfloating[Any, Any]]
 
 _FORCES = ("force_left_y", "force_right_y")
 _ANY_HUNTING_HZ = (3.0, 10.0)
+_NOTHING = np.zeros(0)
 
 
 def _butterworth(s: Gains, order: int) -> Gains:
@@ -59,6 +60,9 @@ class _Design:
     settling_s: float
     needs_hz: tuple[float, float]
 
+    def fits(self, low_hz: float, high_hz: float) -> bool:
+        return low_hz <= self.needs_hz[0] and high_hz >= self.needs_hz[1]
+
 
 _QUASI_STATIC = _Design(partial(_low_pass, corner_hz=20.0, order=8), 0.6, 0.3, (0.0, 2.0))
 _FORCE = replace(_QUASI_STATIC, needs_hz=(0.0, 18.0))
@@ -86,35 +90,6 @@ def _kernel(design: _Design) -> Floats:
     return causal_kernel(faded, WORKING_RATE_HZ, design.duration_s)
 
 
-class _Filter:
-    """One output, from the sum of its inputs. It starts afresh after a fault, so a step cannot ring."""
-
-    def __init__(self, design: _Design, inputs: tuple[str, ...]) -> None:
-        self._design, self._inputs = design, inputs
-        self._settling = round(design.settling_s * WORKING_RATE_HZ)
-        self._fir: Fir | None = None
-        self._age = 0
-
-    def push(self, signals: Signals) -> Floats:
-        if not len(signals.time_s):
-            return np.zeros(0)
-        first, *others = (signals.channels[name] for name in self._inputs)
-        values: Floats = sum(others, first)
-        low_hz, high_hz = self._design.needs_hz
-        bands = [signals.band_hz[name] for name in self._inputs]
-        good = np.isfinite(values) & all(low <= low_hz and high >= high_hz for low, high in bands)
-        output = np.full(len(values), np.nan)
-        for start, stop in runs(good):
-            if not good[start] or (stop < len(values) and self._age + stop - start <= self._settling):
-                self._fir, self._age = None, 0
-                continue
-            self._fir = self._fir or Fir(_kernel(self._design))
-            ringing = max(0, self._settling - self._age)
-            output[start + ringing : stop] = self._fir.push(values[start:stop])[ringing:]
-            self._age += stop - start
-        return output
-
-
 class RideFilters:
     """Gives each filtered signal whose sensors are fitted. Make a new one after a jump in time."""
 
@@ -133,11 +108,35 @@ class RideFilters:
             "comfort_y": (_WD, ("body_y",)),
             "comfort_z": (_WB, ("body_z",)),
         }
-        self._filters = {
-            name: _Filter(design, inputs)
-            for name, (design, inputs) in outputs.items()
-            if set(inputs) <= set(channels)
-        }
+        self._outputs = {name: output for name, output in outputs.items() if set(output[1]) <= set(channels)}
+        # Each is the sum of some channels.
+        self._inputs = list(dict.fromkeys(inputs for _, inputs in self._outputs.values()))
+        taps = [
+            Tap(self._inputs.index(inputs), _kernel(design), round(design.settling_s * WORKING_RATE_HZ))
+            for design, inputs in self._outputs.values()
+        ]
+        self._bank = FilterBank(taps) if taps else None
+        self._band_hz: Mapping[str, tuple[float, float]] = {}
+        self._not_carried: list[int] = []
 
     def push(self, signals: Signals) -> Signals:
-        return replace(signals, channels={name: one.push(signals) for name, one in self._filters.items()})
+        filtered: dict[str, Floats] = dict.fromkeys(self._outputs, _NOTHING)
+        if self._bank and len(signals.time_s):
+            channels = signals.channels
+            rows = self._bank.push(
+                [reduce(np.add, (channels[name] for name in names)) for names in self._inputs]
+            )
+            for row in self._rows_not_carried(signals.band_hz):
+                rows[row] = np.nan
+            filtered = dict(zip(self._outputs, rows, strict=True))
+        return Signals(signals.time_s, signals.distance_m, signals.speed_mps, filtered, signals.band_hz)
+
+    def _rows_not_carried(self, band_hz: Mapping[str, tuple[float, float]]) -> list[int]:
+        if band_hz != self._band_hz:
+            self._band_hz = dict(band_hz)
+            self._not_carried = [
+                row
+                for row, (design, inputs) in enumerate(self._outputs.values())
+                if not all(design.fits(*band_hz[name]) for name in inputs)
+            ]
+        return self._not_carried

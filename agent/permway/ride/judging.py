@@ -40,7 +40,8 @@ _RULES = {
 
 class RideJudge:
     def __init__(self, limits: Ride, locator: Locator) -> None:
-        self._limits, self._locator = limits, locator
+        self._locator = locator
+        self._limits: dict[str, float] = {name: getattr(limits, name) for name in _RULES}
         self.blame = Blame()
 
     def judge(
@@ -52,29 +53,23 @@ class RideJudge:
             sorted(span.chainage_m) if span and all(leg.placement == "mapped" for leg in span.legs) else None
         )
         verdicts: list[Verdict] = []
-        dynamic, worst_share = [], 0.0
-        for name, value in estimates.values[index].items():
-            if (rule := _RULES.get(name)) is None:
+        dynamic, worst_share, values = [], 0.0, estimates.values[index]
+        # Over a scrap of a section, one jolt would pass for a rough ride.
+        is_scrap = span and length_m < 0.9 * SHORTEST_M
+        for name, rule in _RULES.items():
+            if name not in values or (is_scrap and "_max" not in name):
                 continue
             # Outside a known curve, this only says again what y*qst says.
             if name == "cant_deficiency_mm" and "curve" not in section.zone:
                 continue
-            # Over a scrap of a section, one jolt would pass for a rough ride.
-            if span and length_m < 0.9 * SHORTEST_M and "_max" not in name:
-                continue
-            share = abs(value) / getattr(self._limits, name)
+            share = abs(values[name]) / self._limits[name]
             if share > worst_share and not rule.steady:
                 worst_share = share
             if share > 1 and span and not rule.steady:
                 dynamic.append(self._finding(name, estimates, index, span))
             elif share > 1:
                 verdicts.append(self._finding(name, estimates, index, span))
-            elif (
-                mapped_m
-                and share < GOOD_SHARE
-                and rule.kind != HUNTING
-                and not (name in estimates.patchy and estimates.patchy[name][index])
-            ):
+            elif mapped_m and share < GOOD_SHARE and rule.kind != HUNTING and estimates.is_whole(index, name):
                 verdicts.append(
                     GoodStretch(
                         kind=rule.kind,
@@ -92,7 +87,7 @@ class RideJudge:
 
     def _finding(self, name: str, estimates: Estimates, index: int, span: Span | None) -> Finding:
         rule, worst = _RULES[name], estimates.worst_sample(index, name)
-        value, limit = abs(estimates.values[index][name]), getattr(self._limits, name)
+        value, limit = abs(estimates.values[index][name]), self._limits[name]
         place = length_m = None
         if span:
             leg, chainage_m = locate(span.legs, float(estimates.samples["distance_m"][worst]))

@@ -24,7 +24,16 @@ class Span:
 def locate(legs: list[Leg], distance_m: float) -> tuple[Leg, float]:
     """The leg at an odometer distance, or else the last one, and the chainage on it."""
     leg = next((leg for leg in legs if distance_m <= leg.distance_m[-1]), legs[-1])
-    return leg, float(np.interp(distance_m, leg.distance_m, leg.chainage_m))
+    return leg, _interpolated(distance_m, leg.distance_m.tolist(), leg.chainage_m.tolist())
+
+
+def _interpolated(at: float, knots: list[float], values: list[float]) -> float:
+    """For one value, NumPy's `interp` costs five times as much."""
+    index = bisect_right(knots, at)
+    if not 0 < index < len(knots):
+        return values[-1 if index else 0]
+    slope = (values[index] - values[index - 1]) / (knots[index] - knots[index - 1])
+    return values[index - 1] + slope * (at - knots[index - 1])
 
 
 class SpanCutter:
@@ -41,13 +50,14 @@ class SpanCutter:
         for leg in legs:
             if self._open and self._open.legs[-1].pass_number != leg.pass_number:
                 spans += self.finish()
-            at_m, end_m = float(leg.chainage_m[0]), float(leg.chainage_m[-1])
-            rising_m, distance_m = leg.chainage_m * leg.direction, float(leg.distance_m[0])
+            chainages_m, distances_m = leg.chainage_m.tolist(), leg.distance_m.tolist()
+            at_m, end_m, distance_m = chainages_m[0], chainages_m[-1], distances_m[0]
+            chainages_m, distances_m = chainages_m[:: leg.direction], distances_m[:: leg.direction]
             while (end_m - at_m) * leg.direction > 0:
                 edge_m, zone = self._edge_ahead(leg, at_m)
                 span = self._open = self._open or Span(zone, [distance_m] * 2, [at_m] * 2)
                 at_m = min(edge_m, end_m) if leg.direction > 0 else max(edge_m, end_m)
-                distance_m = float(np.interp(at_m * leg.direction, rising_m, leg.distance_m))
+                distance_m = _interpolated(at_m, chainages_m, distances_m)
                 span.distance_m[1], span.chainage_m[1] = distance_m, at_m
                 span.legs.append(leg)
                 if at_m == edge_m:

@@ -1,5 +1,6 @@
 """UIC 518's zones: how a track is divided into sections, and the statistics over each zone's sections."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ def divide(
     names = [*_LARGEST_RADIUS_M, "straight", UNKNOWN_ZONE]
     radius_m = 1 / np.maximum(np.abs(curvature_per_m), 1e-9)
     zones = np.searchsorted([*_LARGEST_RADIUS_M.values(), np.inf], radius_m).tolist()
+    changes = [*(np.flatnonzero(np.diff(zones)) + 1).tolist(), 2 * len(zones)]
     sections, at_m = [], 0
     while at_m <= BLOCK_M - SHORTEST_M:
         cell, least = at_m // CELL_M, SHORTEST_M // CELL_M
@@ -58,9 +60,11 @@ def divide(
         length_m = ride.unknown_section_m
         if names[zone] != UNKNOWN_ZONE:
             length_m = _nominal_m(names[zone], line_speed_kmh(start_m + at_m), ride)
-        ahead = zones[cell + least : cell + length_m // CELL_M]
         sections.append((start_m + at_m, names[zone]))
-        at_m += next((SHORTEST_M + n * CELL_M for n, other in enumerate(ahead) if other != zone), length_m)
+        ends = cell + least
+        if zones[ends : ends + 1] in ([zone], []):
+            ends = changes[bisect_right(changes, ends)]
+        at_m += length_m if ends >= cell + length_m // CELL_M else (ends - cell) * CELL_M
     return sections
 
 
