@@ -1,12 +1,15 @@
 """Nothing committed is lost: the long form of tests/onboard/test_delivery.py. It needs Mosquitto.
 
-It also counts the mobile data used. Name ordeals as arguments to run only those.
+It also counts the mobile data used, and as root fills a real file system. Name ordeals to run only those.
 A kill is not a power cut: it leaves the operating system's cache, and the storage device, intact.
 """
 
+import errno
 import os
+import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,8 +27,8 @@ from permway_sim.journey import simulate
 from permway_sim.timetable import Move, Timetable
 from permway_sim.track import make_track
 from tests.support import delivery
-from tests.support.agent import AgentProcess, replaying, write_config
-from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.agent import AgentProcess, committed, replaying, write_config
+from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 from tests.support.programs import program
 from tests.support.proxy import Proxy
 
@@ -55,6 +58,61 @@ def _run_hurried(path):
     run_until_signalled(config.model_copy(update={"mqtt": config.mqtt.model_copy(update=timers)}))
 
 
+def full_disk(broker, folder):
+    """ENOSPC from a tmpfs: an agent runs into it and is killed, and the next starts on it and recovers."""
+    (small := folder / "small").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", small], check=False).returncode:
+        return {"not run:": "it mounts a tmpfs, which takes root"}
+    try:
+        return _through_a_full_disk(broker, folder, small)
+    finally:
+        subprocess.run(["umount", small], check=True)
+
+
+def _through_a_full_disk(broker, folder, small):
+    state, before = small / "state", delivery.fill_backlog(small, hours=2)
+    with Subscriber(broker.port) as subscriber:
+
+        def start(seed):
+            track = make_track(3000, seed=seed, defects=[Dip(at_m, 12) for at_m in (900, 1700, 2500)])
+            log = simulate(track, Timetable(0, [Move(3000, 140)], wait_s=None), start_s=2e9 + seed * 1e5)
+            sources = replaying(write_log(log, folder / f"{seed}.parquet"), 15)
+            return AgentProcess(write_config(folder, broker.port, sources, {"batch_s": 0.2}, state_dir=state))
+
+        def peaks():
+            live = (one for one in subscriber.json("alerts") if (one["stream"], one["seq"]) not in before)
+            return len({one["id"] for one in live if one["kind"] == "level_d1_peak"})
+
+        def is_refusing():
+            return "disk is full" in str(subscriber.json("status")[-1]["problems"])
+
+        with start(1) as first, ExitStack() as running:
+            wait_until(lambda: first.logged("running"))
+            with _filled(small):
+                wait_until(lambda: peaks() == 3 and is_refusing(), "the alerts of a running agent")
+                first.kill()
+                wait_until(lambda: not is_refusing(), "its last will")
+                second = running.enter_context(start(2))
+                wait_until(lambda: peaks() == 6 and is_refusing(), "the alerts of one that starts")
+            wait_until(lambda: second.logged("the disk takes writes again"))
+            second.stop()
+        after = committed(state)
+        assert before.items() <= after.items(), "the full disk undid or changed a committed message"
+        return delivery.Inbox(subscriber).expect(after) | {"of 6 dips reported while full": peaks()}
+
+
+@contextmanager
+def _filled(disk):
+    try:
+        with (disk / "filler").open("wb", buffering=0) as filler:
+            while filler.write(bytes(1 << 20)):
+                pass
+    except OSError as error:
+        assert error.errno == errno.ENOSPC
+    yield
+    (disk / "filler").unlink()
+
+
 ORDEALS = {
     "kills": (delivery.kills, {"count": 200, "journeys": 10}),
     "broker-restarts": (delivery.broker_restarts, {"count": 6}),
@@ -63,6 +121,7 @@ ORDEALS = {
     "acl-5": (delivery.acl_refusal, {"protocol": "5"}),
     "acl-3.1.1": (delivery.acl_refusal, {"protocol": "3.1.1"}),
     "backlog": (delivery.backlog, {"hours": 72}),
+    "full-disk": (full_disk, {}),
     "data": (data, {"protocol": "5"}),
     "data-3.1.1": (data, {"protocol": "3.1.1"}),
 }

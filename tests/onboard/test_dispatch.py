@@ -1,4 +1,5 @@
 import resource
+import shutil
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -164,6 +165,35 @@ def test_a_full_disk_stops_no_alert_and_reuses_no_number(keeper, tmp_path):
         ]
 
 
+def test_a_trace_joins_the_profile_from_before_during_and_after_a_full_disk(keeper):
+    dispatch = dispatch_on(keeper, batch_s=0)
+    dispatch.take(Results(profiles=[stretch(0, 450)]), 0)
+    with full_disk():
+        dispatch.take(Results(alerts=[alert_event(500)], profiles=[stretch(450, 550)]), 1)
+    keeper.retry(at_once=True)
+    dispatch.take(Results(profiles=[stretch(550, 700)]), 2)
+    dispatch.tick()
+    (trace,) = send_all(keeper)[1:]
+    assert spans_m([trace]) == [(400, 600)] and None not in trace.columns["d1_mm"]
+
+
+def test_on_a_nearly_full_disk_the_store_neither_grows_nor_gives_way(keeper, monkeypatch):
+    dispatch = dispatch_on(keeper, batch_s=0)
+
+    def size_mb_after(from_km, to_km):
+        for km in range(from_km, to_km, 5):
+            dispatch.take(Results(segments=[segment()], profiles=[stretch(1000 * km, 1000 * km + 5000)]), 0)
+            dispatch.tick()
+        return keeper.stores[0].size_bytes / 1e6
+
+    before_mb, usage = size_mb_after(0, 90), shutil.disk_usage("/")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1_000_000))
+        assert size_mb_after(90, 150) == pytest.approx(before_mb, abs=0.8)
+    assert (keeper.dropped().keys(), keeper.backlog()) == ({"recent_profile"}, 30)
+    assert size_mb_after(150, 180) > before_mb + 3
+
+
 def test_what_a_full_disk_leaves_in_memory_is_bounded_and_counted(keeper, monkeypatch):
     monkeypatch.setattr(keeping, "UNSAVED_LIMIT_BYTES", 5000)
     monkeypatch.setattr(keeping, "SPARE_CAPS", Storage(max_mb=1))
@@ -184,11 +214,15 @@ def test_an_agent_starts_on_a_full_disk_and_leaves_the_history_intact(tmp_path):
         store.apply({("segments", "a"): b"history"})
     with full_disk():
         keeper = Keeper(tmp_path, Storage())
-        dispatch_on(keeper).take(Results(alerts=[alert_event()], changes={("segments", "a"): b"guess"}), 0)
+        dispatch = dispatch_on(keeper)
+        changes = {("segments", "a"): b"guess", ("alerts", "new"): b"open"}
+        dispatch.take(Results(alerts=[alert_event()], changes=changes), 0)
         waiting = keeper.backlog()
     with closing(keeper):
         keeper.retry(at_once=True)
-        assert keeper.open_disk()
+        last = Results(alerts=[alert_event(900)], changes={("segments", "a"): b"another guess"})
+        assert keeper.open_disk(wind_up=lambda: dispatch.take(last, 1))
         keeper.retry(at_once=True)
         assert (waiting, keeper.disk_trouble, keeper.get("segments", "a")) == (1, None, b"history")
-        assert len(send_all(keeper)) == 1
+        assert keeper.stores[0].get("alerts", "new") == b"open"
+        assert len(send_all(keeper)) == 2

@@ -10,7 +10,7 @@ from permway.store import DamagedStoreError, Store, StoreInUseError
 from permway.store.inspection import check_state
 from permway.store.recovery import mark_damaged, open_sound
 from permway.store.retention import enforce
-from permway.uplink.messages import Alert, Batch, Topic
+from permway.uplink.messages import Alert, Batch, Topic, Trace
 from tests.support.agent import alert_event, segment, stretch
 
 ALERT = Alert.from_event(alert_event(), vehicle="v")
@@ -111,6 +111,16 @@ def test_a_resend_names_what_is_gone_and_not_what_is_yet_to_come():
         assert store.ledger.dropped() == {"journal": 3}
 
 
+def test_old_traces_never_crowd_new_segments_out_of_the_journal():
+    trace = Trace(vehicle="v", track="main", time="", start_m=0, step_m=0.25, columns={"d1_mm": [0.1] * 4000})
+    with Store(None) as store:
+        sent = fill(store, *[trace] * 60, *[BATCH] * 20)
+        with store.transaction():
+            store.outbox.mark_delivered((one.stream, one.seq) for one in sent)
+            enforce(store, Storage(journal_mb=1))
+            assert store.outbox.requeue(sent[0].stream, 61, 80) == (20, [])
+
+
 def test_the_cap_takes_raw_profile_then_old_segments_and_alerts_last(tmp_path):
     with Store(tmp_path) as store:
         fill(store, *[ALERT] * 2000, *[BATCH] * 300)
@@ -122,6 +132,8 @@ def test_the_cap_takes_raw_profile_then_old_segments_and_alerts_last(tmp_path):
             with store.transaction():
                 enforce(store, Storage(max_mb=max_mb))
             assert sorted(store.ledger.dropped().keys() - before.keys()) == victims
+            # The next alert's trace needs the last stretch.
+            assert bool(store.profile.excerpt("main", 19_800, 20_000)) == (victims != ["alerts"])
             assert 0.9 * max_mb < store.size_bytes / 1e6 <= max_mb
         dropped = store.ledger.dropped()
         assert dropped["segments"] == 300

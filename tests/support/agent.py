@@ -9,6 +9,7 @@ import urllib.request
 from contextlib import closing, suppress
 
 import numpy as np
+import tomli_w
 
 from permway.cli.commands.run import run
 from permway.records import AlertEvent, Finding, Place, ProfileStretch, SegmentResult, Status
@@ -31,19 +32,11 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return json.dumps(value, default=str)
-
-
 def write_config(folder, port, sources, mqtt=None, **more):
     table = {"vehicle_id": VEHICLE, "state_dir": "state", "metrics": {"enabled": False}, "sources": sources}
     table |= {"mqtt": {"port": port} | (mqtt or {})} | more
     path = folder / "permway.toml"
-    path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in table.items()))
+    path.write_text(tomli_w.dumps(json.loads(json.dumps(table, default=str))))
     return path
 
 

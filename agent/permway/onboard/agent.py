@@ -110,11 +110,14 @@ class Agent:
         self._finish()
         log.info("the replay has ended")
 
-    def _finish(self) -> None:
+    def _end_journey(self) -> None:
         if not self._ended:
-            self._ended = True
             self._take(self._pipeline.finish())
         self._dispatch.flush(halted=True)
+
+    def _finish(self) -> None:
+        self._end_journey()
+        self._ended = True
         self._keeper.retry(at_once=True)
         self._keeper.trim()
 
@@ -132,7 +135,7 @@ class Agent:
     async def _keep_house(self) -> None:
         fed_at_s = 0.0
         while True:
-            if self._keeper.open_disk() and not self._ended:
+            if self._keeper.open_disk(self._end_journey) and not self._ended:
                 self._pipeline = self._new_pipeline()
                 self._tally = Tally(self._pipeline.open_alerts())
             self._share_disk()

@@ -7,6 +7,7 @@ but can never make the agent give one number to two messages.
 import errno
 import logging
 import os
+import shutil
 import sqlite3
 import time
 from collections import Counter
@@ -25,6 +26,8 @@ from permway.uplink.messages import Queued, Topic
 RETRY_DISK_S = 5.0
 SPARE_CAPS = Storage(max_mb=8, journal_mb=1, profile_mb=2)
 UNSAVED_LIMIT_BYTES = 16 * BYTES_PER_MB
+# SQLite needs room to fold its log into the file. Without any, it could not even delete, and never recover.
+RESERVE_BYTES = 16 * BYTES_PER_MB
 _ROOM_BYTES = 8 * BYTES_PER_MB
 # Given up in this order when the unsaved state outgrows its limit. Open alerts never are.
 _EXPENDABLE: tuple[Shelf, ...] = ("references", "segments", "learnt")
@@ -44,26 +47,34 @@ class Keeper:
         self._sent_up_to_id: dict[Topic, int] = {}
         self._dropped = Counter[str]()
         self._retry_at_s = 0.0
+        self._tight_caps: Storage | None = None
         self._disk: Store | None = None
         self._draft = Draft()
         self.disk_trouble: str | None = None
         self.set_aside: Path | None = None
         self.open_disk()
 
-    def open_disk(self) -> bool:
-        """Open the store if a full disk kept it shut so far. True if the memory is now another one."""
+    def open_disk(self, wind_up: Callable[[], None] = lambda: None) -> bool:
+        """Open the store if a full disk kept it shut so far. True if the memory is now another one.
+
+        `wind_up` is the last chance to work with the old one.
+        """
         if self._disk or time.monotonic() < self._retry_at_s:
             return False
         try:
-            self._disk, self.set_aside = open_sound(self._folder)
+            disk, self.set_aside = open_sound(self._folder)
         except (InputError, OSError, sqlite3.Error) as error:
             if not (self.disk_trouble or _is_lack_of_room(error.__cause__ or error)):
                 raise
             self._note_trouble(error)
             return False
-        # Worked out without the history, these must not overwrite it.
-        self._dropped["state_records"] += len(self._draft.take_changes())
-        self._draft = Draft(self._disk)
+        wind_up()
+        # Worked out without the history, these must not overwrite it. New alerts stay, to be cleared.
+        changes = self._draft.take_changes()
+        alerts = {key: value for key, value in changes.items() if key[0] == "alerts" and not disk.get(*key)}
+        self._dropped["state_records"] += len(changes) - len(alerts)
+        self._disk, self._draft = disk, Draft(disk)
+        self._draft.apply(alerts)
         return True
 
     @property
@@ -116,7 +127,7 @@ class Keeper:
 
         def write(disk: Store) -> None:
             self._catch_up(disk)
-            enforce(disk, self._caps)
+            enforce(disk, self._caps_of(disk))
 
         if self._write_aside(write):
             self._dropped.clear()
@@ -161,10 +172,19 @@ class Keeper:
             return False
         return True
 
+    def _caps_of(self, disk: Store) -> Storage:
+        """On a disk that is nearly full the store stops growing, but gives up nothing to what fills it."""
+        if shutil.disk_usage(self._folder).free >= RESERVE_BYTES:
+            self._tight_caps = None
+        elif self._tight_caps is None:
+            max_mb = min(self._caps.max_mb, max(disk.size_bytes / BYTES_PER_MB, SPARE_CAPS.max_mb))
+            self._tight_caps = self._caps.model_copy(update={"max_mb": max_mb})
+        return self._tight_caps or self._caps
+
     def _catch_up(self, disk: Store) -> None:
         dropped = self._dropped
         if self.disk_trouble:
-            disk.profile.drop(_ROOM_BYTES)
+            disk.profile.adopt(self._spare.profile)
             disk.outbox.mark_delivered(self._unrecorded)
             disk.outbox.adopt(self._spare.outbox)
             dropped = dropped + Counter(self._spare.ledger.dropped())

@@ -81,10 +81,9 @@ class Outbox:
         ).fetchone()
         return first, last
 
-    def journal_bytes(self) -> int:
-        return int(
-            self._database.execute("SELECT total(size) FROM messages WHERE delivered = 1").fetchone()[0]
-        )
+    def journal_bytes(self, kind: Topic) -> int:
+        query = "SELECT total(size) FROM messages WHERE delivered = 1 AND priority = ?"
+        return int(self._database.execute(query, (NUMBERED_TOPICS.index(kind),)).fetchone()[0])
 
     def drop(self, kind: Topic, wanted_bytes: int, *, delivered: bool) -> int:
         """Drop and count the oldest messages of one kind. Returns the bytes of payload freed."""

@@ -13,6 +13,7 @@ from permway.store.ledger import Ledger, oldest_filling
 
 LEVEL_COLUMNS = ("d1_left_mm", "d1_right_mm", "d1_mm", "d2_left_mm", "d2_right_mm")
 _ROW = np.dtype([("cell", "<i4"), ("time_s", "<f8"), *((name, "<f4") for name in LEVEL_COLUMNS)])
+_INSERT = "INSERT INTO profile VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
 _OVERLAPPING = "FROM profile WHERE track = ? AND low_m <= ? AND high_m >= ?"
 
 
@@ -48,9 +49,12 @@ class RecentProfile:
             rows[name] = joined(name)
         ends_m = float(chainage_m.min()), float(chainage_m.max())
         self._database.execute(
-            "INSERT INTO profile VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (stretches[0].track, pass_name, dated, *ends_m, rows.nbytes, rows.tobytes()),
+            _INSERT, (stretches[0].track, pass_name, dated, *ends_m, rows.nbytes, rows.tobytes())
         )
+
+    def adopt(self, other: "RecentProfile") -> None:
+        query = "SELECT track, pass, dated, low_m, high_m, size, rows FROM profile ORDER BY id"
+        self._database.executemany(_INSERT, other._database.execute(query))
 
     def excerpt(
         self, track: str, start_m: float, end_m: float, pass_name: str | None = None
