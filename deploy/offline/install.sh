@@ -3,6 +3,8 @@
 # Usage: install.sh [rollback]
 # PERMWAY_ROOT stages the files under another root; systemd is then left alone.
 set -eu
+# The agent's own user must be able to read what root installs.
+umask 022
 
 root=${PERMWAY_ROOT:-}
 home=$root/opt/permway
@@ -39,11 +41,16 @@ rollback)
         "${PYTHON:-python3}" -m venv --clear --without-pip "$home/$target"
         PYTHONPATH=$(echo "$bundle"/pip-*.whl) "$home/$target/bin/python" -m pip --isolated install --quiet \
             --no-index --disable-pip-version-check --root-user-action ignore "$bundle"/wheels/*.whl
-        cp "$bundle/install.sh" "$bundle/permway.service" "$home/$target"
+        install -m 0755 "$bundle/install.sh" "$home/$target"
+        # A power cut must not leave the mark, or the link, on files that never reached the disk.
+        sync -f "$home"
+        install -m 0644 "$bundle/permway.service" "$home/$target"
+        sync -f "$home"
     fi
     install -D -m 0644 "$bundle/permway.sysusers" "$root/etc/sysusers.d/permway.conf"
     [ -n "$root" ] || systemd-sysusers permway.conf
-    mkdir -p "$(dirname "$config")"
+    mkdir -p "$(dirname "$config")" "$root/usr/local/bin"
+    [ -e "$root/usr/local/bin/permway" ] || ln -sfn "$home/current/bin/permway" "$root/usr/local/bin/permway"
     ;;
 *) fail "usage: install.sh [rollback]" ;;
 esac

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 import sysconfig
@@ -36,6 +37,8 @@ def test_systemd_accepts_the_unit_and_rates_it_as_hardened(program, tmp_path):
         text.replace("/opt/permway/current/bin/permway", sys.executable)
     )
     assert "permway.service" not in run(program("systemd-analyze"), "verify", unit).stderr
+    for driver, module in (("ttyUSB", "usbserial"), ("ttyACM", "cdc_acm")):
+        assert f"char-{driver}" in text and re.search(rf"(?m)^After=.*modprobe@{module}\.service", text)
     run(program("systemd-analyze"), "security", "--offline=true", "--threshold=25", unit)
 
 
@@ -153,13 +156,14 @@ def test_an_offline_install_rolls_back_on_request_and_when_a_release_fails(tmp_p
     environment = os.environ | {"PERMWAY_ROOT": str(tmp_path / "root"), "PYTHON": sys.executable}
 
     def after(*command):
-        status = run("sh", *command, env=environment, check=False).returncode
-        return status, run(tmp_path / "root/opt/permway/current/bin/permway").stdout.strip()
+        status = run("sh", *command, env=environment, check=False, umask=0o077).returncode
+        return status, run(tmp_path / "root/usr/local/bin/permway").stdout.strip()
 
     assert after(stand_in_bundle(tmp_path / "first", "1")) == (0, "1")
     second, broken = stand_in_bundle(tmp_path / "second", "2"), stand_in_bundle(tmp_path / "broken", "3", 1)
     assert after(second) == (0, "2")
     assert after(broken) == (1, "2")
     assert after(second, "rollback") == (0, "1")
+    assert [path for path in (tmp_path / "root").rglob("*") if not path.stat().st_mode & stat.S_IROTH] == []
     (broken.parent / "permway.service").write_text("torn")
     assert "damaged" in run("sh", broken, env=environment, check=False).stderr
