@@ -9,12 +9,12 @@ from permway.config.settings import Settings
 from permway.dsp.window import Columns, TimeQueue, Window, cut, last_true, widen
 from permway.framing import Batch, Framer
 from permway.geometry.chain import GeometryChain
-from permway.health.monitor import AXLE_BOXES, Checked, SensorMonitor
+from permway.health.monitor import Checked, SensorMonitor
 from permway.health.shocks import ShockFinder
 from permway.measurement import FRAME_S, FRAME_SAMPLES, Fixes, Measurement, Motion, Peak, Signals
 from permway.records import Finding, Recovery
 from permway.ride.filters import RideFilters
-from permway.samples import Block, Floats
+from permway.samples import AXLE_BOXES, Block, Floats
 
 _HALT_FRAMES = 4
 # Ride signals wait this long, so that a fault found late can still be cut out of them.

@@ -16,9 +16,9 @@ KMH_PER_MPS = 3.6
 SECONDS_PER_DAY = 86_400.0
 SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
 
+AXLE_BOXES = ("axle_left_z", "axle_right_z")
 ACCELERATION_CHANNELS = (
-    "axle_left_z",
-    "axle_right_z",
+    *AXLE_BOXES,
     "axle_y",
     "bogie_z",
     "bogie_y",

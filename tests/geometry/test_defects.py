@@ -86,3 +86,11 @@ def test_a_hunting_wheelset_is_not_an_alignment_defect():
     outcome = run(simulate(make_track(2000, 36), steady(0, 2000, 140), SENSORS, vehicle))
     assert max(segment.alignment_peak_mm or 0 for segment in outcome.segments) > 6
     assert not outcome.findings("alignment_estimate")
+
+
+@pytest.mark.parametrize("past_m", [4, 4.5, 5, 7])
+def test_a_defect_that_a_stop_cuts_short_is_not_made_urgent(past_m):
+    track = make_track(600, 37, defects=[Dip(400, 20, length_m=4)])
+    log = simulate(track, Timetable(0, [Move(400 + past_m, 60, 10)]), SENSORS)
+    (dip,) = run(log).findings("level_d1_peak")
+    assert dip.severity == "intervention"

@@ -257,3 +257,33 @@ def test_a_dip_in_track_so_smooth_that_the_sensors_seem_dead_is_reported(noise):
     outcome = run(replace(log, columns=log.columns | boxes))
     assert [round(dip.place.chainage_m) for dip in outcome.track_findings] == [700]
     assert Status.MEASURED not in {segment.status for segment in outcome.segments}
+
+
+def test_a_gap_shortly_before_a_stop_leaves_no_false_defect():
+    log = simulate(
+        make_track(900, 54), service(0, 900, 90), Sensors(500, AXLES), Vehicle(wheel_flat_mps2=300)
+    )
+    stop_s = log.elapsed_at(899.9)
+    for before_s in np.arange(12, 24, 0.83):
+        outcome = run(faults.gap(log, stop_s - before_s, stop_s - before_s + 1.7))
+        assert not outcome.track_findings
+        assert np.nanmax(np.abs(level_errors_mm(outcome, log, high_kmh=30))) < 1.2
+
+
+def test_deep_dips_in_one_rail_do_not_make_its_box_seem_noisy():
+    rng = np.random.default_rng(21)
+    dips = [Dip(at_m, rng.uniform(15, 26), "left", rng.uniform(4, 12)) for at_m in range(200, 5900, 190)]
+    track = make_track(6000, 21, defects=dips)
+    outcome = run(simulate(track, steady(0, 6000, 75), Sensors(500, AXLES), seed=21))
+    assert not outcome.faults
+    assert len(outcome.findings("level_d1_peak")) == len(dips)
+
+
+def test_wild_fixes_in_a_row_do_not_blame_a_steady_odometer():
+    log = simulate(make_track(1500, 55), steady(0, 1500, 84), Sensors(250, (*AXLES, "lat", "lon")))
+    fixes = np.flatnonzero(np.isfinite(log.columns["lat"]))
+    for seconds_ahead in ([0.6, 5, 5, 0.1], [0.5, 1, 1.5, 5, 5]):
+        columns = {name: log.columns[name].copy() for name in ("lat", "lon")}
+        for values in columns.values():
+            values[fixes[30:][: len(seconds_ahead)]] += seconds_ahead * np.diff(values[fixes[30:32]])
+        assert not run(replace(log, columns=log.columns | columns)).alerts

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from permway.condition.rows import Rows
-from permway.health.monitor import AXLE_BOXES, BOTH_BOXES
+from permway.health.monitor import BOTH_BOXES
 from permway.measurement import WAVE_COLUMNS, Peak
 from permway.records import SOURCES, STATUSES, Finding, Recovery, Status
+from permway.samples import AXLE_BOXES
 
 
 class Inversions:

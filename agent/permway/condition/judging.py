@@ -9,6 +9,7 @@ from permway.records import Finding, Place, Recovery, SegmentResult, SegmentStat
 from permway.samples import SECONDS_PER_DAY
 
 _OTHER_RAIL = {"left": "right", "right": "left"}
+_PARTIAL_SHARE = 0.25
 _SD_SIGMAS = 1.645
 # A pass this far under the filtered value is either wild or the first after tamping.
 _SUDDEN_DROP = 0.85
@@ -44,8 +45,11 @@ def judge_peak(peak: Peak, time_s: float, place: Place, facing: int, limits: Lim
         "cyclic_top": (limits.cyclic_top_mm, "mm"),
         "axle_impact": (limits.impact_mps2, "m/s2"),
     }[peak.kind]
-    over = exceedance(abs(peak.value) - peak.allowance / 2, levels)
-    if over is None or abs(peak.value) - peak.allowance <= levels[0]:
+    proven = abs(peak.value) - peak.allowance
+    # A defect cut short by a stop or a gap can read far too high, so only what is proven sets its severity.
+    partial = peak.allowance > _PARTIAL_SHARE * abs(peak.value)
+    over = exceedance(proven if partial else proven + peak.allowance / 2, levels)
+    if over is None or proven <= levels[0]:
         return None
     shape = ("dip" if peak.value < 0 else "hump") if peak.kind.startswith("level") else None
     return Finding(

@@ -104,7 +104,7 @@ def sliding_sum(values: Floats | Bools, behind: int, ahead: int = 0) -> Floats:
     count, width = values.shape[-1], behind + ahead + 1
     sums = np.zeros((*values.shape[:-1], count + width))
     sums[..., behind + 1 : behind + 1 + count] = values
-    np.cumsum(sums, axis=-1, out=sums)
+    np.add.accumulate(sums, axis=-1, out=sums)
     return sums[..., width:] - sums[..., :count]
 
 
@@ -123,6 +123,18 @@ def sliding_max(values: Floats, behind: int, ahead: int = 0) -> Floats:
         peaks = np.maximum(peaks[..., shift:], peaks[..., :-shift])
         span += shift
     return peaks
+
+
+def earlier(values: Floats, rows: int) -> Floats:
+    """Each row's value so many rows before it, or zero."""
+    shifted = np.zeros(values.shape)
+    shifted[..., rows:] = values[..., :-rows]
+    return shifted
+
+
+def changes(values: Floats) -> Floats:
+    """From the row before, which for the first is zero."""
+    return values - earlier(values, 1)
 
 
 def any_row(flags: Bools) -> Bools:

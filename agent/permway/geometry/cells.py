@@ -27,6 +27,8 @@ _SLOWEST_MPS = 2.0
 _CREEPING_MPS = 3.3
 # The first frames cannot tell a bias from the wheel's own vertical velocity.
 _WHEEL_VELOCITY_MPS = 0.04
+_FAST_MPS = 15.0  # from here on, the wheel has all of that velocity
+_USUAL_BIAS_MPS2 = 0.002  # the error of a bias taken from 30 s without a break
 _STOP_FRAMES = 12
 _BIAS_TAPS = np.hanning(round(30 / FRAME_S) + 2)[1:-1]
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
@@ -53,6 +55,7 @@ class CellSampler:
         )
         self._means = Window(len(_BIAS_TAPS) - 1, 0)
         self._bias_kernel = Kernel(_BIAS_TAPS)
+        self._edge_kernel = Kernel(_BIAS_TAPS**2)
         self._slopes = Window(len(_SLOPE_TAPS) - 1, 0)
         self._slope_kernel = Kernel(_SLOPE_TAPS)
         self._next_cell = 1
@@ -64,12 +67,20 @@ class CellSampler:
         self._cell_velocity = np.zeros((len(channels), 1))
         self._cell_samples = 1.0
 
-    def _bias(self, frames: Columns) -> tuple[Floats, Floats]:
-        """Gravity and offset from the last 30 s, or since a stop or a jump, and how many frames went in."""
-        weight = ~frames["spoilt"]
-        terms = np.stack([np.where(weight, frames["steady"], 0), weight], dtype=np.float64)
+    def _bias(self, frames: Columns) -> tuple[Floats, Floats, Floats]:
+        """Gravity and offset from the last 30 s, or since a stop or a jump.
+
+        With it come the number of frames that went in, and the variance that breaks among them leave.
+        """
+        sound = ~frames["spoilt"]
+        # The first frame after a break holds the vibration's velocity there, so it is only a stopgap.
+        weight = np.where(frames["sound_before"], 1, 1e-3) * sound
+        terms = np.stack([np.where(sound, frames["steady"], 0) * weight, weight])
         standing = frames["end_m"] == frames["start_m"]
-        view = self._means.push({"terms": terms, "suspect": frames["suspect"], "standing": standing})
+        edges = (sound != frames["sound_before"]) * np.minimum(frames["end_mps"] / _FAST_MPS, 1) ** 2
+        view = self._means.push(
+            {"terms": terms, "edges": edges, "suspect": frames["suspect"], "standing": standing}
+        )
         assert view is not None
         total, weights = sums = self._bias_kernel.apply(view.padded["terms"])
         if view.padded["suspect"].any() or view.padded["standing"].any():
@@ -78,24 +89,30 @@ class CellSampler:
             began = np.maximum(last_true(view.padded["suspect"]), last_true(stood) - _STOP_FRAMES)
             since = (np.arange(view.ready.stop) - began)[:, view.ready]
             for row, frame in np.argwhere(
-                (since > 0) & (since < len(_BIAS_TAPS)) & weight & ~standing
+                (since > 0) & (since < len(_BIAS_TAPS)) & sound & ~standing
             ).tolist():
                 stop, count = view.ready.start + frame + 1, since[row, frame]
                 sums[:, row, frame] = view.padded["terms"][:, row, stop - count : stop] @ _BIAS_TAPS[-count:]
-        return total / np.maximum(weights, 1e-9), sliding_sum(view.padded["terms"][1], len(_BIAS_TAPS) - 1)[
-            :, view.ready
-        ]
+        weights, variance = np.maximum(weights, 1e-9), np.zeros(weights.shape)
+        if view.padded["edges"].any():
+            edges = self._edge_kernel.apply(view.padded["edges"])
+            variance = np.abs(edges) * (_WHEEL_VELOCITY_MPS / FRAME_S / np.maximum(weights, 1)) ** 2
+        counts = sliding_sum(view.padded["terms"][1], len(_BIAS_TAPS) - 1)[:, view.ready]
+        return total / weights, counts, variance
 
     def push(self, frames: Columns, working: Floats, distance_m: Floats) -> Columns | None:
         channels, count = working.shape
         acceleration = np.empty((channels, count + 1))
         acceleration[:, :1] = self._last_sample
         by_frame = acceleration[:, 1:].reshape(channels, count // FRAME_SAMPLES, FRAME_SAMPLES)
-        bias, bias_frames = self._bias(frames)
+        bias, bias_frames, bias_variance = self._bias(frames)
         unsettled_m2_per_s2 = (_WHEEL_VELOCITY_MPS / np.maximum(bias_frames, 1) ** 1.5) ** 2 * (
             bias_frames < 20
         )
-        frames = frames | {"lost_m2_per_s2": frames["lost_m2_per_s2"] + unsettled_m2_per_s2}
+        frames = frames | {
+            "lost_m2_per_s2": frames["lost_m2_per_s2"] + unsettled_m2_per_s2,
+            "bias_doubt": bias_variance / _USUAL_BIAS_MPS2**2,
+        }
         np.subtract(working.reshape(by_frame.shape), bias[..., None], out=by_frame)
         by_frame[frames["spoilt"]] = 0
         # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
@@ -159,7 +176,10 @@ class CellSampler:
             frame, axis=1
         )
         creeping = np.square(np.square(_CREEPING_MPS * per_mps))
-        variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping * creeping))
+        creeping = creeping * creeping
+        if frames["bias_doubt"].any():
+            creeping = creeping * (1 + frames["bias_doubt"].take(frame, axis=1))
+        variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping))
         variance[left_out] = UNKNOWN_VARIANCE
         variance[doubtful] += np.where(
             status[doubtful] == CODES[Status.NO_SPEED], _RECKONED_VARIANCE, _QUIET_VARIANCE

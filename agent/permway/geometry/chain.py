@@ -10,13 +10,12 @@ from permway.geometry.long_waves import LongWaves
 from permway.geometry.peaks import PeakFinder
 from permway.geometry.short_waves import BandsHz, ShortWaves
 from permway.geometry.wheel import WheelWave
-from permway.health.monitor import AXLE_BOXES
 from permway.measurement import PROFILE_COLUMNS, Peak, Profile
 from permway.records import Finding, Recovery
-from permway.samples import Floats
+from permway.samples import AXLE_BOXES, Floats
 
 _CHANNELS = (*AXLE_BOXES, "axle_y", "bogie_z", "body_z")
-_BY_CHANNEL = ("steady", "missing", "refused", "spoilt", "suspect", "lost_m2_per_s2")
+_BY_CHANNEL = ("steady", "sound_before", "missing", "refused", "spoilt", "suspect", "lost_m2_per_s2")
 
 
 class GeometryChain:

@@ -11,11 +11,11 @@ from permway.dsp.window import Columns, Window, any_row, last_true, sliding_max,
 from permway.geometry.bands import Band
 from permway.geometry.cells import FADE_CELLS, fade
 from permway.health.episodes import Episodes
-from permway.health.monitor import AXLE_BOXES, BOTH_BOXES
+from permway.health.monitor import BOTH_BOXES
 from permway.health.rules import FAULTS
 from permway.measurement import CELL_M
 from permway.records import Finding, Recovery
-from permway.samples import Bools, Floats, Ints
+from permway.samples import AXLE_BOXES, Bools, Floats, Ints
 
 _REACH = 220
 # On curvature, a Mexican hat passes waves around 50 m, and has almost no lobes ahead of a defect.

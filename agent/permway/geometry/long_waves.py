@@ -7,10 +7,9 @@ from permway.dsp.window import Columns, View, Window, any_row, sliding_sum, wide
 from permway.geometry.bands import D2, WORST_D1_ERROR_MM, WORST_D2_ERROR_MM
 from permway.geometry.cells import CODES, UNKNOWN_VARIANCE
 from permway.geometry.short_waves import BandsHz, out_of_band, rails_from_boxes
-from permway.health.monitor import AXLE_BOXES
 from permway.measurement import Profile
 from permway.records import Status
-from permway.samples import Floats
+from permway.samples import AXLE_BOXES, Floats
 
 _SUSPECT_CELLS = 320  # a fault found late began up to this far before D1's own reach
 _RESIDUAL_MM = 0.008  # vibration that folds into D1, and the kernel's cut

@@ -10,10 +10,9 @@ from permway.dsp.window import Columns, View, Window, last_true, widen
 from permway.geometry.bands import D1, WORST_D1_ERROR_MM, Band
 from permway.geometry.cells import CELL_FILLS, CODES, FADE_CELLS, UNKNOWN_VARIANCE, fade
 from permway.geometry.suspension import SuspensionInverse
-from permway.health.monitor import AXLE_BOXES
 from permway.measurement import CELL_M
 from permway.records import SOURCES, Status
-from permway.samples import Bools, Floats, Ints
+from permway.samples import AXLE_BOXES, Bools, Floats, Ints
 
 BandsHz = Mapping[str, tuple[float, float]]
 

@@ -8,16 +8,17 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, any_row, cut, join, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
-from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, QUIET, Rules, blended_mean
+from permway.health.features import Features, blended_mean
+from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, QUIET, Rules
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.records import Finding, Recovery
-from permway.samples import Bools, Floats
+from permway.samples import AXLE_BOXES, Bools, Floats
 
 _RECOVERY_FRAMES = round(20 / FRAME_S)
 _START_UP_FRAMES = round(10 / FRAME_S)  # for every source to open its port
 _DROPPING_FRAMES = 10  # in ten seconds
 _CERTAIN_SPIKE_SIGMAS = 10.0
-AXLE_BOXES = ("axle_left_z", "axle_right_z")
+_SPIKES_PER_BLOW = 0.15
 BOTH_BOXES = "an axle box"
 
 
@@ -49,6 +50,7 @@ class SensorMonitor:
         self._rules = Rules(
             channels, np.array([settings.channel(name).noise_mps2_per_rthz for name in channels])
         )
+        self._features = Features(channels)
         # One frame ahead, because the filters smear a fault into its neighbours.
         self._window = Window(HISTORY_FRAMES, 1)
         self._working: Floats = np.zeros((len(channels), 0), np.float32)
@@ -66,14 +68,14 @@ class SensorMonitor:
         if frames is not None:
             seen = np.logical_or.accumulate(frames["lost_share"] < 1, axis=1) | self._ever_seen
             self._ever_seen = seen[:, -1:]
-            frames = frames | self._rules.features(working, flat_to_hz) | {"seen": seen}
+            frames = frames | self._features.of(working, flat_to_hz) | {"seen": seen}
         view = self._window.push(frames, last)
         working = np.concatenate([self._working, working], axis=1)
         ready = 0 if view is None else (view.ready.stop - view.ready.start) * FRAME_SAMPLES
         self._working = working[:, ready:]
         if view is None:
             return None, []
-        jolts_mps2 = self._rules.jolts(view.padded)
+        jolts_mps2 = self._features.jolts(view.padded)
         faults = self._rules.faults(view.padded, any_row(jolts_mps2 > 0))
         refused = np.logical_or.reduce(list(faults.values()))
         idle = self._rules.idle(view.padded)
@@ -90,6 +92,7 @@ class SensorMonitor:
             & ~widen(view.padded["constant"] | faults["sensor_gap"], 1, 1),
             "jolt_mps2": jolts_mps2,
             "steady": np.where(sound_before, blended_mean(view.padded), view.padded["mean"]),
+            "sound_before": sound_before,
         }
         checked = view.rows() | {name: values[:, view.ready] for name, values in verdicts.items()}
         offset = self._offset_remains(view, faults["sensor_bias_step"][:, view.ready])
@@ -116,6 +119,9 @@ class SensorMonitor:
             faults["sensor_spiking"] &= (sigmas > _CERTAIN_SPIKE_SIGMAS) | (
                 sliding_sum(sigmas > 0, 119) > 2.5
             )
+            # Among a flat wheel's many blows, a few happen to look like spikes.
+            blows = sliding_sum(view.padded["impact_mps2"] > 0, 119)
+            faults["sensor_spiking"] &= sliding_sum(sigmas > 0, 119) > _SPIKES_PER_BLOW * blows
             overdue = np.arange(sigmas.shape[1]) + view.first - view.ready.start > _START_UP_FRAMES
             # The frame in which a source starts is only partly filled.
             faults["sensor_gap"] &= overdue | np.roll(view.padded["seen"], 1, axis=1)

@@ -5,8 +5,9 @@ Each rule looks only at the past. Those named in `LATE` know of a fault a second
 
 import numpy as np
 
-from permway.dsp.window import Columns, any_row, last_true, sliding_sum, widen
-from permway.measurement import FRAME_SAMPLES, WORKING_RATE_HZ
+from permway.dsp.window import Columns, any_row, changes, earlier, last_true, sliding_sum, widen
+from permway.health.features import MIDDLE_PER_SQUARED_SWING, blended_mean
+from permway.measurement import WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
 
 FAULTS = {
@@ -37,30 +38,14 @@ _DEAD: dict[str, tuple[float, float]] = {
     "bogie_z": (4, 10.0),
 }
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
-# Behind a suspension, flat spectra this high are not the vehicle's own, in (m/s²)²/Hz.
-_NOISY_DENSITY = {"bogie": 8e-3, "body": 5e-4}
 _QUIET_NOISES = 1.6
-_JOLT_MPS2 = {"bogie_z": 6.0, "body_z": 1.2}
-_RISING = (np.arange(FRAME_SAMPLES) / FRAME_SAMPLES**2).astype(np.float32)
-_HANN = np.hanning(FRAME_SAMPLES + 2)[1:-1]
-# Windowed cosines and sines from 12 to 36 Hz.
-_MIDDLE_ANGLES = 2 * np.pi * np.outer(np.arange(FRAME_SAMPLES), np.arange(3, 10)) / FRAME_SAMPLES
-_MIDDLE_LINES = (np.hstack([np.cos(_MIDDLE_ANGLES), np.sin(_MIDDLE_ANGLES)]) * _HANN[:, None]).astype("f4")
 _LOUDER_FRAMES = 6
+_WHEEL_SWINGS_BELOW_MPS = 11.0  # an out-of-round wheel turns slowly enough to look like a swing
 _NOISY_SWING_MPS2 = 0.4  # at 40 m/s; the track's own grows as speed to the power 1.5
 
 
 def _lasts(flags: Bools, frames: int) -> Bools:
     return sliding_sum(flags, frames - 1) > frames - 0.5 if flags.any() else flags
-
-
-def _earlier(values: Floats, frames: int) -> Floats:
-    return np.concatenate([np.zeros((*values.shape[:-1], frames)), values[..., :-frames]], axis=-1)
-
-
-def blended_mean(frames: Columns) -> Floats:
-    """A mean whose weights rise over the frame before and fall over this one, which keeps vibration out."""
-    return np.asarray(frames["mean"] - frames["rising"] + _earlier(frames["rising"], 1))
 
 
 class Rules:
@@ -82,53 +67,6 @@ class Rules:
         self._dead_frames = column([_DEAD.get(name, (1, 0))[0] for name in channels])
         self._dead_from_mps = column([_DEAD.get(name, (1, np.inf))[1] for name in channels])
         self._noise_mps2 = noise_mps2_per_rthz[:, None] * np.sqrt(WORKING_RATE_HZ / 2)
-        self._noisy_density = column([_NOISY_DENSITY.get(unit, np.inf) for unit in units])
-        self._jolt_mps2 = column([_JOLT_MPS2.get(name, np.inf) for name in channels])
-
-    def features(self, working: Floats, flat_to_hz: Floats) -> Columns:
-        """What the rules need from the working-rate samples."""
-        frames = working.reshape(len(working), working.shape[1] // FRAME_SAMPLES, FRAME_SAMPLES)
-        mean = frames @ np.full(FRAME_SAMPLES, 1 / FRAME_SAMPLES, np.float32)
-        centred = frames - mean[..., None]
-        power = np.einsum("cfs,cfs->cf", centred, centred) + 1e-20
-        likeness = np.einsum("cfs,cfs->cf", centred[..., 1:], centred[..., :-1]) / power
-        rms = np.sqrt(power / FRAME_SAMPLES)
-        swamped = (np.abs(likeness) < 0.6) & (rms**2 > 50 * self._noisy_density) & (flat_to_hz[:, None] >= 40)
-        if swamped.any():
-            spectra = np.abs(np.fft.rfft(centred[swamped] * _HANN)[:, 1:13]) ** 2
-            # Pairs of lines average out chance, so that a sine or a resonance stands out from a flat floor.
-            density = (spectra[:, ::2] + spectra[:, 1::2]) / (WORKING_RATE_HZ * (_HANN**2).sum())
-            floor = np.sort(density, axis=1)[:, 1]
-            limit = np.broadcast_to(self._noisy_density, swamped.shape)[swamped]
-            swamped[swamped] = (floor > limit / 2) & (density.max(axis=1) < 25 * floor)
-        jolt_mps2, jolt_share = np.zeros((2, *mean.shape))
-        for row in np.flatnonzero(self._jolt_mps2 < np.inf):
-            offset = np.abs(centred[row]).argmax(axis=1)
-            jolt_mps2[row] = np.abs(centred[row, np.arange(len(offset)), offset])
-            jolt_share[row] = offset / FRAME_SAMPLES
-        features = {
-            "mean": mean,
-            "rising": frames @ _RISING,
-            "rms": rms,
-            "white": likeness < 0.6,
-            "swamped": swamped,
-        }
-        features["middle"] = np.zeros(mean.shape)
-        if len(self._boxes) == 2:
-            lines = centred[self._boxes] @ _MIDDLE_LINES
-            features["middle"][self._boxes] = np.einsum("bfl,bfl->bf", lines, lines)
-        return features | {"jolt_mps2": jolt_mps2, "jolt_share": jolt_share}
-
-    def jolts(self, frames: Columns) -> Floats:
-        """The height of a jolt on a working bogie or body sensor, or zero."""
-        height_mps2 = frames["jolt_mps2"]
-        jolted = height_mps2 > self._jolt_mps2
-        if jolted.any():
-            jolted &= height_mps2 > 2.5 * _earlier(sliding_sum(height_mps2, 15), 3) / 16
-            unsound = (frames["spike_sigmas"] > 0) | (frames["lost_share"] > 0) | frames["swamped"]
-            unsound |= np.abs(np.diff(frames["mean"], prepend=0)) > 0.7 * height_mps2 + 2
-            jolted &= ~widen(unsound, 0, 1)
-        return np.where(jolted, height_mps2, 0)
 
     def faults(self, frames: Columns, jolted: Bools) -> dict[str, Bools]:
         speed_mps = np.abs(frames["speed_mps"])
@@ -142,7 +80,7 @@ class Rules:
         struck = widen(any_row(frames["impact_mps2"]), 0, 4)
         swamped = frames["swamped"] & ~struck
         # Real floors shake broadly too, but in bursts.
-        gross = frames["rms"] ** 2 > 2000 * self._noisy_density
+        gross = frames["gross"]
         noisy = (
             _lasts(swamped & gross, 2)
             | _lasts(swamped, 7)
@@ -170,11 +108,11 @@ class Rules:
         quiet = constant | faults["sensor_dead"]
         unsound = np.logical_or.reduce([~frames["seen"], quiet & ~self.idle(frames), *signs])
         # The frame in which another fault begins can look like a step, which only the next frame shows.
-        steps = _earlier(self._bias_steps(frames, widen(unsound, 1, 0)), 1)
+        steps = earlier(self._bias_steps(frames, widen(unsound, 1, 0)), 1)
         if steps.any():
             # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
             latest = np.take_along_axis(steps, last_true(steps != 0).clip(0), axis=1)
-            turned = (steps * _earlier(latest, 1) < 0) & widen(_earlier(np.abs(steps), 1) > 0, 0, 24)
+            turned = (steps * earlier(latest, 1) < 0) & widen(earlier(np.abs(steps), 1) > 0, 0, 24)
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
@@ -183,8 +121,9 @@ class Rules:
         density = frames["middle"][self._boxes]
         louder = _lasts(density > 1.2 * density[::-1], _LOUDER_FRAMES)
         if louder.any():
-            swing_mps2 = np.abs(np.diff(blended_mean(frames)[self._boxes], prepend=0))
-            least_mps2 = _NOISY_SWING_MPS2 * (np.fmax(np.abs(frames["speed_mps"]), 8) / 40) ** 1.5
+            swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
+            speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
+            least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
             least_mps2 = np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
             # A dip makes two or three large swings, or at a crawl many with no vibration to match.
             louder &= sliding_sum(swing_mps2 > least_mps2, _LOUDER_FRAMES - 1) > 3.5
@@ -192,6 +131,12 @@ class Rules:
             louder &= sliding_sum(capped, _LOUDER_FRAMES - 1) > 2.4 * sliding_sum(
                 density[::-1], _LOUDER_FRAMES - 1
             )
+            # A dip's swings are far larger than the noise that shows in its calmer frames could make.
+            for box, frame in np.argwhere(louder).tolist():
+                recent = slice(frame + 1 - _LOUDER_FRAMES, frame + 1)
+                excess = np.sort(density[box, recent] - density[1 - box, recent])[1]
+                swing_mps4 = np.sort(swing_mps2[box, recent])[-2] ** 2
+                louder[box, frame] = 9 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
         return louder
 
     def idle(self, frames: Columns) -> Bools:
@@ -207,7 +152,7 @@ class Rules:
         quiet: Bools = rms < _QUIET_NOISES * self._noise_mps2
         quiet |= self._axle & self._vertical & (frames["spread"] < 0.04 * liveliest_axle) & (rms < 0.1)
         # A smooth-riding body is quiet too, but still sways.
-        quiet &= ~self._body | (np.abs(np.diff(frames["mean"], prepend=0)) < 0.6 * self._noise_mps2)
+        quiet &= ~self._body | (np.abs(changes(frames["mean"])) < 0.6 * self._noise_mps2)
         quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
         for row in np.flatnonzero(quiet.any(axis=1)):
             quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))
@@ -218,14 +163,14 @@ class Rules:
         mean = frames["mean"].astype(np.float64)
         # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
         smooth = sliding_sum(sliding_sum(blended_mean(frames), 3), 3) / 16
-        step = np.where(widen(unsound, 0, 17), 0, smooth - _earlier(smooth, 8))
+        step = np.where(widen(unsound, 0, 17), 0, smooth - earlier(smooth, 8))
         large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
         if not large.any():
             return np.zeros(step.shape)
         # A body sways slowly by itself, so there a step must join two flat stretches.
-        after, before = sliding_sum(mean, 4) / 5, _earlier(sliding_sum(mean, 11), 6) / 12
+        after, before = sliding_sum(mean, 4) / 5, earlier(sliding_sum(mean, 11), 6) / 12
         scatter = (
-            sliding_sum(mean**2, 4) - 5 * after**2 + _earlier(sliding_sum(mean**2, 11), 6) - 12 * before**2
+            sliding_sum(mean**2, 4) - 5 * after**2 + earlier(sliding_sum(mean**2, 11), 6) - 12 * before**2
         )
         large &= ~self._body | ((after - before) ** 2 > 36 * scatter / 15)
         # The track's curves reach all sensors of one axis.

@@ -7,10 +7,9 @@ import numpy as np
 from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, any_row, sliding_max, sliding_sum, widen
 from permway.health.episodes import Episodes
-from permway.health.monitor import AXLE_BOXES
 from permway.measurement import FRAME_S, Peak
 from permway.records import Finding, Recovery, Source
-from permway.samples import Bools, Floats, Ints
+from permway.samples import AXLE_BOXES, Bools, Floats, Ints
 
 _NEARBY_FRAMES = 12
 _FLAT_FRAMES = 60

@@ -126,22 +126,24 @@ class Odometry:
         """The motion through the frames that end at these times."""
         fixes = self._fixes.take(ends_s[-1])
         speed_mps, error_mps = np.zeros((2, len(ends_s)))
-        age_s = np.full(len(ends_s), np.inf)
+        age_s, contested = np.full(len(ends_s), np.inf), np.zeros(len(ends_s), bool)
         equipment: list[Finding | Recovery] = []
         # From the worst source to the best, each taking over where it is fresh.
         for name, tracker in reversed(self._trackers.items()):
             readings = (
                 self._columns[name].readings(ends_s) if name in self._columns else self._chord_speeds(fixes)
             )
-            own_mps, own_age_s, own_error_mps, changed_s = tracker.track(*readings, ends_s)
+            own_mps, own_age_s, own_error_mps, changed_s, refused = tracker.track(*readings, ends_s)
             better = (own_age_s <= np.maximum(age_s, _FRESH_S)) & (own_age_s < np.inf)
             if name == "speed":
-                witness_mps = np.where(age_s < _KNOWN_S, speed_mps, np.nan)
+                # A speed that is only carried forward, past fixes that were refused, proves nothing.
+                witness_mps = np.where((age_s < _KNOWN_S) & ~contested, speed_mps, np.nan)
                 unusable, failed = self._doubt_odometer(ends_s, own_mps, own_age_s, changed_s, witness_mps)
                 better &= ~unusable
                 equipment = self._episodes.update(ends_s, failed[None], better & (np.abs(own_mps) > 1))
             speed_mps, age_s = np.where(better, own_mps, speed_mps), np.where(better, own_age_s, age_s)
             error_mps = np.where(better, own_error_mps, error_mps)
+            contested = np.where(better, refused > 0, contested)
             refusals[f"{'gnss_position' if name == 'lat' else name}_implausible"] += tracker.take_rejected()
         speed_mps[age_s > _RECKONING_S] = 0.0
         before_mps = abs(speed_mps[0]) if self._speed_mps is None else self._speed_mps

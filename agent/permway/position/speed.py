@@ -53,6 +53,7 @@ class SpeedTracker:
     def __init__(self, traits: SpeedTraits) -> None:
         self._traits = traits
         self._rejected = 0
+        self._heard_s = -math.inf
         self._interval_s = 1.5  # the shortest seen between two updates
         self._belief = _NOTHING
         self._rival = _NOTHING  # what the rejected readings say, while they agree with each other
@@ -104,9 +105,10 @@ class SpeedTracker:
         return rejected
 
     def track(self, heard_s: Floats, valid_s: Floats, speed_mps: Floats, wanted_s: Floats) -> Floats:
-        """Rows for each wanted time: speed, age of the last good reading, error, and when it last changed.
+        """Rows for each wanted time, from the readings heard by then.
 
-        Only readings heard by each time count.
+        They are the speed, the age of the last good reading, the error, when the speed last changed, and
+        whether the latest reading was refused.
         """
         beliefs = [self._belief, *map(self._hear, heard_s.tolist(), valid_s.tolist(), speed_mps.tolist())]
         latest = np.searchsorted(heard_s, wanted_s, "right")
@@ -118,4 +120,6 @@ class SpeedTracker:
         carried_mps = from_mps + acceleration_mps2 * (np.minimum(wanted_s, until_s) - from_s)
         moving = (np.abs(from_mps) >= self._traits.still_below_mps) & (carried_mps * from_mps > 0)
         error_mps = self._traits.error_mps + _UNSEEN_ACCELERATION_MPS2 * overdue_s
-        return np.stack([np.where(moving, carried_mps, 0.0), wanted_s - last_s, error_mps, from_s])
+        heard_s = np.append(self._heard_s, heard_s)
+        self._heard_s, refused = heard_s[-1], heard_s[latest] > last_s
+        return np.array([np.where(moving, carried_mps, 0.0), wanted_s - last_s, error_mps, from_s, refused])
