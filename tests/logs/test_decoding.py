@@ -42,7 +42,7 @@ RMC = sentence("GNRMC,235959.50,A,5230.0000,S,01330.0000,W,10.0,0.0,140326,,,A")
 
 
 def test_a_fix_has_its_date_sign_and_speed():
-    fix = NmeaParser().feed(f"12:00:01 {RMC}\r\n")
+    fix = NmeaParser().feed(f"12:00:01 {RMC},1773532799600\r\n")
     assert fix[:4] == pytest.approx((1_773_532_799.5, -52.5, -13.5, 5.1444), abs=1e-4)
 
 

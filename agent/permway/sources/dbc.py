@@ -46,7 +46,15 @@ def find_signal(messages: Sequence["Message"], name: str) -> tuple["Message", "S
         raise ValueError(
             f"'{name}' could be {' or '.join(found)}" if found else f"no signal '{name}' in the DBC"
         )
-    return next(iter(found.values()))
+    ((message, signal),) = found.values()
+    if not fits(message, signal):
+        raise ValueError(f"'{name}' reaches beyond the {message.length} bytes of {message.name} in the DBC")
+    return message, signal
+
+
+def fits(message: "Message", signal: "Signal") -> bool:
+    """A DBC is not refused for a faulty signal that nobody reads."""
+    return _first_bit(signal) + signal.length <= 8 * message.length
 
 
 def decode_signal(message: "Message", signal: "Signal", payloads: Payloads) -> NDArray[np.float64]:
@@ -67,11 +75,16 @@ def decode_signal(message: "Message", signal: "Signal", payloads: Payloads) -> N
     return values
 
 
+def _first_bit(signal: "Signal") -> int:
+    """A big-endian signal names its highest bit; counted from each byte's top, its bits are in a row."""
+    start = signal.start
+    return start if signal.byte_order == "little_endian" else start // 8 * 8 + 7 - start % 8
+
+
 def _raw(signal: "Signal", payloads: Payloads) -> NDArray[np.uint64]:
     """The signal's bits as an unsigned number, put together from each byte that holds some."""
     little = signal.byte_order == "little_endian"
-    # A big-endian signal names its highest bit; counted from each byte's top, its bits are in a row.
-    first = signal.start if little else signal.start // 8 * 8 + 7 - signal.start % 8
+    first = _first_bit(signal)
     last = first + signal.length - 1
     raw = np.zeros(len(payloads), np.uint64)
     for byte in range(first // 8, last // 8 + 1):

@@ -39,13 +39,14 @@ class NmeaParser:
         self._dated_s = math.nan
 
     def feed(self, line: str) -> Fix | None:
-        """Text before the `$`, such as a logger's time stamp, is passed over."""
+        """Text before the `$` or after the checksum, such as a logger's time stamp, is passed over."""
         start = line.rfind("$")
         kind = line[start + 3 : start + 6]
         if start < 0 or line[start + 1 : start + 2] == "P" or kind not in ("RMC", "GGA", "VTG", "ZDA"):
             return None
+        body, star, rest = line[start:].partition("*")
         try:
-            return self._take(kind, pynmea2.parse(line[start:].strip(), check=True))
+            return self._take(kind, pynmea2.parse(f"{body}{star}{rest[:2]}".strip(), check=True))
         except (ValueError, TypeError, AttributeError):
             # A field that pynmea2 cannot convert is handed on as text, and fails where it is used.
             self.rejected += 1

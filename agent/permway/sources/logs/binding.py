@@ -24,10 +24,11 @@ _HEADINGS = {
     "lon": "lon longitude lng long",
     "gnss_accuracy": "gnssaccuracy horizontalaccuracy positionaccuracy",
 }
+TIME_HEADINGS = _HEADINGS["time"].split()
 RAW_UNIT = "raw"
 # What stands in brackets after a time without being its unit.
 _LOCAL_CLOCK = re.compile(r"(?i)local.*|[a-z]{1,2}[ed]s?t|[a-z]st|(utc|gmt) ?[+-]0?[1-9].*")
-_KIND_OF_CLOCK = re.compile(rf"(?i){_LOCAL_CLOCK.pattern[4:]}|utc|gmt|iso.*|epoch|unix|.*(hh|yy|mm:ss).*")
+_KIND_OF_CLOCK = re.compile(rf"(?i){_LOCAL_CLOCK.pattern[4:]}|utc|gmt|iso.*|epoch|unix|ts|.*(hh|yy|mm:ss).*")
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,19 +20,20 @@ from permway.tables.files import ByteStream, File, brief, line_chunks, read_head
 if TYPE_CHECKING:
     from can import Message
 
-# Time, id and data of a line from `candump -l` or `candump -ta`, classic or FD. Remote frames have no data.
+# Time, bus, id and data of a line from `candump -l` or `-ta`, classic or FD. Remote frames have no data.
 _CANDUMP = re.compile(
-    rb"(?m)^ *\((\d+\.\d+)\) +\S+ +([0-9A-F]{3,8})(?:#(?:#[0-9A-F])?(?:R\d?)?| +\[\d+\] +(?:remote request)?)"
-    rb"((?:[0-9A-F]{2} ?)*)(?:_[0-9A-F])? *[RT]? *\r?$",
+    rb"(?m)^ *\((\d+\.\d+)\) +(\S+) +([0-9A-F]{3,8})"
+    rb"(?:#(?:#[0-9A-F])?(?:R\d?)?| +\[\d+\] +(?:remote request)?)"
+    rb"((?:[0-9A-F]{2} ?)*)(?:_[0-9A-F])? *(?:[RT]|'.*')? *\r?$",
     re.IGNORECASE,
 )
 
 
-def _frames(time_s: list[float], ids: list[int], payloads: list[bytes]) -> Frames:
+def _frames(time_s: list[float], buses: list[str], ids: list[int], payloads: list[bytes]) -> Frames:
     lengths = np.array(list(map(len, payloads)))
     width = max(int(lengths.max()), 1)
     data = np.array(payloads, f"S{width}").view(np.uint8).reshape(-1, width)
-    return Frames(np.array(time_s), np.array(ids, np.int64), lengths, data)
+    return Frames(np.array(time_s), np.array(buses), np.array(ids, np.int64), lengths, data)
 
 
 def _whole_lines(file: File, notes: Notes) -> Iterator[bytes]:
@@ -45,6 +46,9 @@ def _whole_lines(file: File, notes: Notes) -> Iterator[bytes]:
 
 
 def open_candump(file: File, options: LogOptions, notes: Notes) -> Contents:
+    if not _CANDUMP.search(read_head(file, 1 << 14)):
+        raise InputError(f"{file}: its frames have no time in seconds; record with candump -l or candump -ta")
+
     def batches() -> Iterator[Frames]:
         lines_before = 0
         for chunk in _whole_lines(file, notes):
@@ -55,18 +59,19 @@ def open_candump(file: File, options: LogOptions, notes: Notes) -> Contents:
                         notes.add(file, "lines that are not frames were dropped", f"line {number}")
                         break
             lines_before += chunk.count(b"\n")
-            if found := [frame for frame in found if frame[2]]:
-                times, ids, data = zip(*found, strict=True)
+            if found := [frame for frame in found if frame[3]]:
+                times, buses, ids, data = zip(*found, strict=True)
                 numbers = {text: int(text, 16) | EXTENDED * (len(text) > 3) for text in set(ids)}
                 payloads = [bytes.fromhex(text.decode()) for text in data]
-                yield _frames(list(map(float, times)), [numbers[text] for text in ids], payloads)
+                names = list(map(bytes.decode, buses))
+                yield _frames(list(map(float, times)), names, [numbers[text] for text in ids], payloads)
 
     return Contents("candump", frame_tables(file, batches(), options, notes))
 
 
 def _batches(file: File, messages: Iterable["Message"]) -> Iterator[Frames]:
     frames = (
-        (m.timestamp, m.arbitration_id | EXTENDED * m.is_extended_id, bytes(m.data))
+        (m.timestamp, m.channel or 0, m.arbitration_id | EXTENDED * m.is_extended_id, bytes(m.data))
         for m in messages
         if not (m.is_error_frame or m.is_remote_frame)
     )
@@ -81,8 +86,9 @@ def _batches(file: File, messages: Iterable["Message"]) -> Iterator[Frames]:
         if not batch:
             return
         before += len(batch)
-        time_s, ids, payloads = map(list, zip(*batch, strict=True))
-        yield _frames(time_s, ids, payloads)
+        time_s, channels, ids, payloads = map(list, zip(*batch, strict=True))
+        # python-can counts channels from 0, and the files from 1.
+        yield _frames(time_s, [f"CAN{channel + 1}" for channel in channels], ids, payloads)
 
 
 def open_asc(file: File, options: LogOptions, notes: Notes) -> Contents:

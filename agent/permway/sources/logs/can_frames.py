@@ -6,27 +6,30 @@ The log is parsed once, into a temporary file from which each message is then re
 import os
 import tempfile
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
 from permway.samples import Floats, Ints
-from permway.sources.dbc import Payloads, decode_signal, load_dbc
+from permway.sources.dbc import Payloads, decode_signal, fits, load_dbc
 from permway.sources.logs.table import HEAD_ROWS, TIME, Batch, Extent, Notes, Table
 from permway.tables.cells import Cells
 from permway.tables.names import Column
 
 if TYPE_CHECKING:
-    from cantools.database.can import Message
+    from cantools.database.can import Message, Signal
 
 # Set in the id of a frame that has 29 bits, as in a DBC.
 EXTENDED = 1 << 31
+# A message's id, and its bus.
+_Key = tuple[int, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,7 @@ class Frames:
     """Data frames. `payloads` is as wide as the longest."""
 
     time_s: Floats
+    buses: NDArray[np.str_]
     ids: Ints
     lengths: Ints
     payloads: Payloads
@@ -43,10 +47,10 @@ class _Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self.pieces: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self.pieces: dict[_Key, list[tuple[int, int]]] = defaultdict(list)
 
-    def add(self, name: str, records: np.ndarray) -> None:
-        self.pieces[name].append((self._file.seek(0, os.SEEK_END), records.nbytes))
+    def add(self, key: _Key, records: np.ndarray) -> None:
+        self.pieces[key].append((self._file.seek(0, os.SEEK_END), records.nbytes))
         self._file.write(records.tobytes())
 
     def read(self, piece: tuple[int, int]) -> bytes:
@@ -80,27 +84,38 @@ def frame_tables(file: object, batches: Iterable[Frames], options: LogOptions, n
                 records = np.empty(len(rows), _record(message))
                 records["time_s"], records["number"] = frames.time_s[rows], before + rows + 1
                 records["payload"] = frames.payloads[rows, : message.length]
-                spool.add(message.name, records)
+                buses = frames.buses[rows]
+                for bus in np.unique(buses):
+                    spool.add((frame_id, str(bus)), records[buses == bus])
         before += len(frames.ids)
     if not spool.pieces:
         listed = ", ".join(f"0x{frame_id & ~EXTENDED:X}" for frame_id in sorted(seen)[:20]) or "none"
         raise InputError(f"{file}: no frame matches {options.dbc[0]}; the ids in the log are {listed}")
-    return [
-        Table(
-            str(file),
-            [TIME, *(Column(s.name, s.name, s.unit or "") for s in m.signals)],
-            partial(_read, spool, m),
-            m.name,
-        )
-        for m in messages.values()
-        if m.name in spool.pieces
-    ]
+    tables, bus_counts = [], Counter(frame_id for frame_id, _ in spool.pieces)
+    for key in sorted(spool.pieces):
+        frame_id, bus = key
+        message = messages[frame_id]
+        signals = [signal for signal in message.signals if fits(message, signal)]
+        if len(signals) < len(message.signals):
+            notes.add(file, f"signals that reach beyond the DBC's length of {message.name} were left out")
+        columns = [TIME, *(Column(s.name, s.name, s.unit or "") for s in signals)]
+        # One id may mean anything on another bus, so the two are never mixed.
+        name = f"{bus}.{message.name}" if bus_counts[frame_id] > 1 else message.name
+        tables.append(Table(str(file), columns, partial(_read, spool, key, message, signals), name))
+    return tables
 
 
-def _read(spool: _Spool, message: "Message", wanted: Sequence[int], extent: Extent) -> Iterator[Batch]:
-    pieces = spool.pieces[message.name][-1 if extent is Extent.TAIL else 0 :]
+def _read(
+    spool: _Spool,
+    key: _Key,
+    message: "Message",
+    signals: Sequence["Signal"],
+    wanted: Sequence[int],
+    extent: Extent,
+) -> Iterator[Batch]:
+    pieces = spool.pieces[key][-1 if extent is Extent.TAIL else 0 :]
     # A message's one flag named "...Valid" says whether the rest of the frame means anything.
-    flags = [s for s in message.signals if s.length == 1 and s.name.lower().endswith("valid")]
+    flags = [s for s in signals if s.length == 1 and s.name.lower().endswith("valid")]
     data = b""
     for number, piece in enumerate(pieces, 1):
         data += spool.read(piece)
@@ -110,7 +125,7 @@ def _read(spool: _Spool, message: "Message", wanted: Sequence[int], extent: Exte
         payloads = records["payload"]
         valid = decode_signal(message, flags[0], payloads) != 0 if len(flags) == 1 else None
         cells = [
-            Cells(decode_signal(message, message.signals[index - 1], payloads), valid)
+            Cells(decode_signal(message, signals[index - 1], payloads), valid)
             if index
             else Cells(records["time_s"].copy())
             for index in wanted

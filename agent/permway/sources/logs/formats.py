@@ -13,6 +13,8 @@ from permway.tables.files import File, open_zip, read_head
 
 # What is taken from a folder. A file named on the command line may be called anything.
 LOG_SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|dat|log|gz|parquet|pq|zip|mf4|mdf|tdms|asc|blf|gpx|nmea|pwraw)")
+# What operating systems leave in a folder or on a logger's card.
+_HIDDEN = (".", "~$", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _PHONE_FILES = ("meta/time.csv", "meta/device.csv", "Accelerometer.csv", "TotalAcceleration.csv")
 
 
@@ -34,14 +36,14 @@ _SIGNS = {
     Format.TDMS: rb"\ATDSm",
     Format.BLF: rb"\ALOGG[^ -~]",
     Format.GPX: rb"<gpx[\s>]",
-    Format.CANDUMP: rb"(?m)^ *\(\d+\.\d+\) +\S+ +[0-9A-Fa-f]{3,8}(#| +\[)",
+    Format.CANDUMP: rb"(?m)^ *(\([-\d.: ]+\) +\S+|[a-z]*can\d+) +[0-9A-Fa-f]{3,8}(#| +\[)",
     Format.ASC: rb"(?mi)^base +(hex|dec)\b",
     Format.NMEA: rb"\$[A-Z]{2}(RMC|GGA|GSV|GSA),",
 }
 
 
 def is_hidden(file: File) -> bool:
-    return file.name.startswith((".", "__MACOSX", "~$"))
+    return file.name.startswith(_HIDDEN)
 
 
 def phone_folder(path: Path) -> File | None:

@@ -5,6 +5,7 @@ import logging
 import sys
 import weakref
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -97,7 +98,14 @@ class _File:
                 extended = (fields["IDE"] != 0) | (ids > 0x7FF) if "IDE" in fields else ids > 0x7FF
                 payloads = fields["DataBytes"].reshape(len(ids), -1)
                 lengths = np.minimum(fields["DataLength"], payloads.shape[1])
-                yield Frames(signal.timestamps + self.start_s, ids | EXTENDED * extended, lengths, payloads)
+                buses = np.strings.add("CAN", fields.get("BusChannel", np.ones(len(ids), int)).astype(str))
+                time_s = signal.timestamps + self.start_s
+                yield Frames(time_s, buses, ids | EXTENDED * extended, lengths, payloads)
+
+
+def _column(name: str, unit: str) -> Column:
+    """Measuring tools write the device after the signal's name and a backslash."""
+    return replace(Column.of(name.partition("\\")[0], unit), heading=" ".join(name.split()))
 
 
 def open_mdf(path: Path, options: LogOptions, notes: Notes) -> Contents:
@@ -112,9 +120,7 @@ def open_mdf(path: Path, options: LogOptions, notes: Notes) -> Contents:
         if "CAN_DataFrame" in names:
             buses.append((number, names.index("CAN_DataFrame")))
         elif not names[channels[0]].startswith(_BUS_EVENTS):
-            columns = [
-                Column.of(names[i], file.mdf.get_channel_unit(group=number, index=i)) for i in channels
-            ]
+            columns = [_column(names[i], file.mdf.get_channel_unit(group=number, index=i)) for i in channels]
             name = getattr(group.channel_group, "acq_name", "") or f"group{number + 1}"
             tables.append(Table(str(path), [TIME, *columns], partial(file.read, number, channels), name))
     if buses and (options.dbc or not tables):

@@ -6,7 +6,8 @@ import numpy as np
 
 from permway.config.logs import MAX_SPEED_MPS
 from permway.position.earth import edges_m
-from permway.samples import ACCELERATION_CHANNELS, GRAVITY_MPS2, KMH_PER_MPS, Floats
+from permway.samples import ACCELERATION_CHANNELS, GRAVITY_MPS2, Floats
+from permway.sources.units import si_factor
 
 # No vehicle sustains these. The steady value is gravity at most; the other is the median swing round it.
 MAX_STEADY_MPS2 = 25.0
@@ -16,7 +17,7 @@ LIMITS = {"speed": MAX_SPEED_MPS, "gnss_speed": MAX_SPEED_MPS, "lat": 90.0, "lon
 # Up to this share of values past a limit are spikes; more mean another unit.
 MAX_SPIKE_SHARE = 0.02
 
-_PER_MPS = {"m/s": 1.0, "km/h": KMH_PER_MPS, "mph": 1 / 0.44704, "knots": 3600 / 1852}
+_SPEED_UNITS = ("m/s", "km/h", "mph", "knots")
 
 
 def wrong_units(channels: Mapping[str, Floats]) -> Iterator[tuple[str, str]]:
@@ -73,4 +74,4 @@ def unit_of_speed(time_s: Floats, lat: Floats, lon: Floats, speed: Floats, facto
     # A failing odometer can give any ratio, but not a steady one.
     if abs(ratio * abs(factor) - 1) < 0.25 or high > 1.5 * low:
         return None
-    return next((unit for unit, per_mps in _PER_MPS.items() if abs(ratio / per_mps - 1) < 0.07), None)
+    return next((unit for unit in _SPEED_UNITS if abs(ratio * si_factor("speed", unit) - 1) < 0.07), None)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from permway.errors import InputError, require_extra
+from permway.sources.logs.binding import TIME_HEADINGS
 from permway.sources.logs.table import TIME, Batch, Contents, Extent, Notes, Table, counted, spans
 from permway.tables.cells import Cells
 from permway.tables.dates import EARLIEST_DATE_S
 from permway.tables.files import brief
-from permway.tables.names import Column
+from permway.tables.names import Column, squeezed
 
 # When a waveform starts, and its sample interval.
 Waveform = tuple[float, float]
@@ -75,6 +76,10 @@ def _waveform(properties: dict[str, Any]) -> Waveform | None:
     return start_s + properties.get("wf_start_offset", 0.0), float(properties["wf_increment"])
 
 
+def _unit(properties: dict[str, Any]) -> str:
+    return str(properties.get("unit_string") or properties.get("NI_UnitDescription", ""))
+
+
 def open_tdms(path: Path, notes: Notes) -> Contents:
     require_extra("formats", "nptdms")
     file = _File(path)
@@ -83,15 +88,17 @@ def open_tdms(path: Path, notes: Notes) -> Contents:
         notes.add(path, "the file is cut short; what came before was read")
     alike: dict[tuple[str, int, Waveform | None], list[Any]] = {}
     for group in file.tdms.groups():
+        times = {len(one) for one in group.channels() if squeezed(Column.of(one.name).name) in TIME_HEADINGS}
         for channel in filter(len, group.channels()):
             waveform = _waveform(channel.properties)
+            # LabVIEW gives a plain array an increment of 1.
+            if waveform == (0, 1) and len(channel) in times:
+                waveform = None
             # A torn file leaves channels of one table at different lengths.
             alike.setdefault((group.name, 0 if torn else len(channel), waveform), []).append(channel)
     tables = []
     for (name, _, waveform), channels in alike.items():
-        columns = [
-            Column.of(channel.name, str(channel.properties.get("unit_string", ""))) for channel in channels
-        ]
+        columns = [Column.of(channel.name, _unit(channel.properties)) for channel in channels]
         read = partial(file.read, channels, waveform)
         tables.append(Table(str(path), [TIME, *columns] if waveform else columns, read, name))
     if not tables:

@@ -1,5 +1,7 @@
 """A table's time column as checked seconds: its unit, its date, and that it never runs backwards."""
 
+from datetime import datetime
+
 import numpy as np
 
 from permway.config.logs import LogOptions
@@ -9,7 +11,19 @@ from permway.sources.logs.binding import Binding
 from permway.sources.logs.table import Batch, Notes
 from permway.tables.arrow import local_to_utc_s
 from permway.tables.cells import Cells
-from permway.tables.dates import SPREADSHEET_DAYS, SPREADSHEET_EPOCH_S, epoch_unit_s
+from permway.tables.dates import (
+    EARLIEST_DATE_S,
+    LATEST_DATE_S,
+    SPREADSHEET_DAYS,
+    SPREADSHEET_EPOCH_S,
+    epoch_unit_s,
+    zone_of,
+)
+
+# Across midnight or a change of the clocks, and across the turn of a counter, which a restart may mimic.
+_LONGEST_PAUSE_S, _LONGEST_TURN_S = 600.0, 5.0
+# From 2005 on that count, which would be 2071 on the usual one.
+_LABVIEW_EPOCH_S, _LABVIEW_FROM_S = -2_082_844_800.0, 3.2e9
 
 
 class Timeline:
@@ -19,7 +33,7 @@ class Timeline:
         self._where, self._binding, self._has_date = where, time, has_date
         self._options, self._notes = options, notes
         self._unit_s: float | None = None
-        self._days_s = 0.0
+        self._shift_s = 0.0
         self._last_s = -np.inf
 
     def take(self, batch: Batch) -> tuple[Batch, Floats]:
@@ -33,7 +47,7 @@ class Timeline:
                         self._where, "rows without a time were dropped", batch.place(int(timed.argmin()))
                     )
                 batch, time_s = batch.take(np.flatnonzero(timed)), time_s[timed]
-            time_s = self._past_midnight(batch, time_s)
+            time_s = self._unwrapped(batch, time_s)
         if len(time_s):
             self._last_s = time_s[-1]
         return batch, time_s
@@ -43,6 +57,9 @@ class Timeline:
         values: Floats = cells.dense().astype(np.float64, copy=False)
         if self._unit_s is None and len(rows := cells.filled_rows()[:1000]):
             self._unit_s = self._find_unit_s(cells, values[rows])
+            if self._unit_s == 1 and not cells.is_clock and _LABVIEW_FROM_S < values[rows[0]] < LATEST_DATE_S:
+                self._shift_s = _LABVIEW_EPOCH_S
+                self._notes.add(self._where, "its times were read as LabVIEW's, which count from 1904")
         unit_s = self._unit_s or 1.0
         if unit_s == SECONDS_PER_DAY:
             values = values * unit_s
@@ -52,7 +69,7 @@ class Timeline:
             values = values * unit_s if unit_s > 1 else values / round(1 / unit_s)
         if self._has_date and cells.is_clock and batch.cells[-1].is_clock:
             values = np.where(values <= SECONDS_PER_DAY, values + batch.cells[-1].dense(), values)
-        return values + self._days_s if self._days_s else values
+        return values + self._shift_s if self._shift_s else values
 
     def _find_unit_s(self, cells: Cells, first: Floats) -> float:
         if cells.is_clock:
@@ -64,15 +81,30 @@ class Timeline:
             return SECONDS_PER_DAY
         return epoch_unit_s(first[0])
 
-    def _past_midnight(self, batch: Batch, time_s: Floats) -> Floats:
-        """A time of day starts again at midnight. Any other step back is refused."""
+    def _unwrapped(self, batch: Batch, time_s: Floats) -> Floats:
+        """A time of day starts again at midnight, and a counter at 2**32. Any other step back is refused."""
+        time_s = self._through_repeated_hour(time_s)
         steps_s = np.diff(time_s, prepend=self._last_s)
-        midnights = abs(steps_s + SECONDS_PER_DAY) < 600
-        back = (steps_s < 0) & ~midnights
+        turn_s = 2**32 * (self._unit_s or 1.0)
+        wraps_s = SECONDS_PER_DAY * (abs(steps_s + SECONDS_PER_DAY) < _LONGEST_PAUSE_S)
+        wraps_s += turn_s * ((steps_s < 0) & (abs(steps_s + turn_s) < _LONGEST_TURN_S))
+        back = (steps_s < 0) & (wraps_s == 0)
         if back.any():
             row = int(back.argmax())
             raise InputError(
-                f"{self._where}, {batch.place(row)}: time runs backwards, by {-steps_s[row]:.6g} s"
+                f"{self._where}, {batch.place(row)}: time runs backwards, by {-steps_s[row]:.6g} s; "
+                "split the file there, or count the rows instead with --map time= --rate HZ"
             )
-        self._days_s += SECONDS_PER_DAY * int(midnights.sum())
-        return np.asarray(time_s + SECONDS_PER_DAY * np.cumsum(midnights))
+        self._shift_s += float(wraps_s.sum())
+        return np.asarray(time_s + np.cumsum(wraps_s))
+
+    def _through_repeated_hour(self, time_s: Floats) -> Floats:
+        """As summer time ends, a local clock shows one hour twice. Both were read as the first."""
+        steps_s = np.diff(time_s, prepend=self._last_s)
+        for row in np.flatnonzero((steps_s < 0) & (time_s > EARLIEST_DATE_S) & (time_s < LATEST_DATE_S))[:1]:
+            moment = datetime.fromtimestamp(time_s[row], zone_of(self._options))
+            repeat_s = round(moment.replace(fold=1).timestamp() - time_s[row])
+            if 0 <= steps_s[row] + repeat_s < _LONGEST_PAUSE_S:
+                repeated = (np.arange(len(time_s)) >= row) & (time_s < time_s[row] + repeat_s)
+                return np.asarray(time_s + repeat_s * repeated)
+        return time_s

@@ -74,17 +74,24 @@ def open_gpx(file: File, notes: Notes) -> Contents:
     data = read_head(file, MAX_GPX_BYTES + 1)
     if len(data) > MAX_GPX_BYTES:
         raise InputError(f"{file}: larger than the limit of {MAX_GPX_BYTES >> 20} MB for GPX")
+    if b"</gpx" not in data and b"</trkpt>" in data:
+        data = data[: data.rindex(b"</trkpt>")] + b"</trkpt></trkseg></trk></gpx>"
+        notes.add(file, "the file is cut short; what came before was read")
     try:
         # Version 1.0 has a speed for each point, and many programs write it into 1.1 too.
         gpx = gpxpy.parse(data.decode("utf-8-sig", "replace"), "1.0" if b"<speed>" in data else None)
     except (gpxpy.gpx.GPXException, ValueError) as error:
         raise InputError(f"{file}: this is not a readable GPX file ({brief(error)})") from error
-    points = [point for track in gpx.tracks for segment in track.segments for point in segment.points]
-    rows = _array((*_gpx_fix(point), number) for number, point in enumerate(points, 1) if point.time)
-    if not len(rows):
+    pieces, count = [], 0
+    for points in (segment.points for track in gpx.tracks for segment in track.segments):
+        pieces.append(_array((*_gpx_fix(one), n) for n, one in enumerate(points, count + 1) if one.time))
+        count += len(points)
+    # Programs list tracks by name, or the newest first.
+    if not (pieces := sorted(filter(len, pieces), key=lambda piece: piece[0, 0])):
         raise InputError(f"{file}: there are no track points with a time in it")
-    if len(rows) < len(points):
-        notes.add(file, f"{len(points) - len(rows)} points without a time were dropped")
+    rows = np.concatenate(pieces)
+    if len(rows) < count:
+        notes.add(file, f"{count - len(rows)} points without a time were dropped")
     return _contents("GPX", file, "point", rows, notes)
 
 
