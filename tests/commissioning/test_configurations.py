@@ -7,6 +7,7 @@ import pytest
 
 from permway.config.file import load_config
 from permway.config.sources import ReplaySource
+from permway.errors import InputError
 from permway.sources.live.devices import Devices
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.toml"))
@@ -33,3 +34,9 @@ def test_init_replaces_nothing_and_takes_no_name_that_would_break_a_topic(permwa
     assert "exists already" in permway("init", path, check=False).stderr
     assert "--vehicle" in permway("init", tmp_path / "new.toml", "--vehicle", 'a/"#', check=False).stderr
     assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_path_in_the_home_of_nobody_is_named(tmp_path):
+    (path := tmp_path / "permway.toml").write_text('state_dir = "~no-such-user/state"')
+    with pytest.raises(InputError, match="state_dir: '~no-such-user'"):
+        load_config(path)

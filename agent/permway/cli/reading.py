@@ -96,10 +96,12 @@ def _pairs(field: str, flags: Flags) -> dict[str, str]:
 def _laid_over(base: Options, flags: Flags) -> Options:
     from pydantic import ValidationError
 
+    from permway.config.section import cause_of
+
     try:
         given = type(base).model_validate(flags)
     except ValidationError as error:
         problem = error.errors()[0]
         flag = (_LOG | _TABLE)[str(problem["loc"][0])][1]
-        raise InputError(f"{flag}: {problem['msg'].removeprefix('Value error, ')}") from error
+        raise InputError(f"{flag}: {cause_of(problem)}") from error
     return base.model_copy(update={field: getattr(given, field) for field in flags})

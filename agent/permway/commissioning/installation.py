@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from permway.commissioning.checks import Check
 from permway.commissioning.survey import Reading, survey
@@ -52,15 +53,15 @@ def check_devices(config: Config, seconds: float) -> tuple[list[Reading], list[C
 
 
 def check_services(config: Config) -> Iterator[Check]:
-    if config.route is None:
+    if (route := config.route) is None:
         yield Check("route", "warning", "not set, so results are unmapped and no segment state is kept")
     else:
-        yield _attempt("route", _describe_route, config)
+        yield _attempt("route", lambda: _describe_route(route))
     if (folder := config.state_dir) is None:
         yield Check("state", "failed", "state_dir is not set, and the agent needs it")
     else:
-        yield _attempt("state", lambda _: check_state(folder), config)
-    yield _attempt("broker", lambda _: check_broker(config.mqtt, config.vehicle_id), config)
+        yield _attempt("state", lambda: check_state(folder))
+    yield _attempt("broker", lambda: check_broker(config.mqtt, config.vehicle_id))
 
 
 async def _listen(config: Config, seconds: float) -> tuple[frozenset[str], list[Block], list[SourceHealth]]:
@@ -97,17 +98,16 @@ def _source_check(source: SourceHealth) -> Check:
     return Check(subject, "ok", f"{source.counts.get('samples', 0):,} samples")
 
 
-def _describe_route(config: Config) -> str:
+def _describe_route(path: Path) -> str:
     from permway.sources.route_file import load_route
 
-    assert config.route is not None
-    load_route(config.route)
-    return str(config.route)
+    load_route(path)
+    return str(path)
 
 
-def _attempt(subject: str, describe: Callable[[Config], str], config: Config) -> Check:
+def _attempt(subject: str, describe: Callable[[], str]) -> Check:
     try:
-        return Check(subject, "ok", describe(config))
+        return Check(subject, "ok", describe())
     except (InputError, OSError) as error:
         return Check(subject, "failed", _words(error).removeprefix(f"{subject} "))
 

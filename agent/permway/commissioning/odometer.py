@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.signal import correlate
 
 from permway.commissioning.checks import Check
 from permway.commissioning.fitting import SIGMA_PER_MAD, regress, smooth
@@ -106,7 +105,7 @@ def _lag(waves: Mapping[str, Floats], channel: str, reference: str, limit_s: flo
     subject = f"timing of {channel}"
     first, second = waves[channel], waves[reference]
     reach = round(SEARCH_S * GRID_HZ)
-    likeness = correlate(first, second)[len(first) - 1 - reach : len(first) + reach]
+    likeness = np.correlate(np.pad(first, reach), second)
     likeness /= np.sqrt((first @ first) * (second @ second)) + 1e-12
     best = 1 + int(np.abs(likeness[1:-1]).argmax())
     before, peak, after = likeness[best - 1 : best + 2]

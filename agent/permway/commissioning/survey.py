@@ -16,9 +16,9 @@ from permway.samples import (
     Block,
     Floats,
 )
+from permway.sources.logs.log import MIN_RATE_HZ
 from permway.sources.recorder.writing import join_blocks
 
-MIN_RATE_HZ = 50.0
 RATE_TOLERANCE = 0.02
 MAX_LOST_SHARE = 0.001
 # Where track level lies at service speeds.
@@ -130,8 +130,8 @@ def _judge(reading: Reading, settings: Settings, stated_hz: float | None, standi
         return
     if name not in FAST_CHANNELS:
         return
-    if rate_hz < MIN_RATE_HZ * (1 - RATE_TOLERANCE):
-        yield Check(name, "failed", f"{rate_hz:.1f} Hz is too slow; at least {MIN_RATE_HZ:g} Hz", rate_hz)
+    if rate_hz < MIN_RATE_HZ:
+        yield Check(name, "failed", f"{rate_hz:.1f} Hz is too slow; at least 50 Hz", rate_hz)
     elif stated_hz and abs(rate_hz / stated_hz - 1) > RATE_TOLERANCE:
         yield Check(name, "failed", f"arrives at {rate_hz:.1f} Hz, but rate_hz is {stated_hz:g}", rate_hz)
     if reading.lost_share > MAX_LOST_SHARE:

@@ -13,7 +13,6 @@ from permway.commissioning.survey import gravity_check
 from permway.commissioning.trial_log import GRID_HZ, Trial, read_trial
 from permway.config.logs import LogOptions
 from permway.config.settings import Settings
-from permway.errors import InputError
 from permway.samples import ACCELERATION_CHANNELS, KMH_PER_MPS
 from permway.sources.logs import find_journeys, open_log
 
@@ -33,8 +32,6 @@ class TrialResult:
 def check_trial(paths: Sequence[Path], options: LogOptions, settings: Settings) -> TrialResult:
     """Of several journeys, as in the recorder's folder, the largest is the trial."""
     journeys = find_journeys(paths, options)
-    if not journeys:
-        raise InputError(f"{paths[0]}: there is no log here")
     files = max(journeys, key=lambda journey: sum(path.stat().st_size for path in journey))
     log = open_log(files, options)
     trial = read_trial(str(files[0]), log.blocks(), log.start_s, settings)

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from permway.config.logs import LogOptions
-from permway.config.section import ConfigPath, Section
+from permway.config.section import ConfigPath, Section, cause_of
 from permway.config.service import Metrics, Storage
 from permway.config.settings import Settings
 from permway.config.sources import Recorder, Sources
@@ -76,5 +76,4 @@ def _describe(problem: ErrorDetails) -> str:
     key = ".".join(map(str, problem["loc"]))
     if key == "mqtt.password":
         return f"{key}: secrets do not belong in this file; use password_file or password_env"
-    cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return f"{key}: {cause.removeprefix('Value error, ')}".removeprefix(": ")
+    return f"{key}: {cause_of(problem)}".removeprefix(": ")

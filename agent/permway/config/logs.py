@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
-from permway.config.section import ConfigPath, Section
+from permway.config.section import ConfigPath, Section, check_channels
 from permway.config.vehicle import Channel
 from permway.samples import CHANNEL_UNITS, KMH_PER_MPS
 
@@ -104,7 +104,5 @@ class LogOptions(TextOptions):
     @field_validator("map", "units")
     @classmethod
     def _known_channels(cls, table: dict[str, str]) -> dict[str, str]:
-        known = ("time", *CHANNEL_UNITS)
-        for name in table.keys() - set(known):
-            raise ValueError(f"'{name}' is not a channel; choose from {', '.join(known)}")
+        check_channels(table, ("time", *CHANNEL_UNITS))
         return table

@@ -1,9 +1,11 @@
 """What all sections of the configuration share."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic_core import ErrorDetails
 
 
 class Section(BaseModel):
@@ -12,9 +14,25 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+def check_channels(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"'{name}' is not a channel; choose from {', '.join(known)}")
+
+
+def cause_of(problem: ErrorDetails) -> str:
+    """Why a value was refused, in words for the user."""
+    if problem["type"] == "extra_forbidden":
+        return "unknown key"
+    return problem["msg"].removeprefix("Value error, ")
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"'{path.parts[0]}' names no user's home folder") from None
 
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_file)]

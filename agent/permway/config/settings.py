@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from permway.config.limits import Limits
 from permway.config.position import Position
 from permway.config.ride import Ride
-from permway.config.section import Section
+from permway.config.section import Section, check_channels
 from permway.config.vehicle import Channel, Vehicle
 from permway.samples import FAST_CHANNELS
 
@@ -29,9 +29,7 @@ class Settings(Section):
     @field_validator("channels")
     @classmethod
     def _known_channels(cls, channels: dict[str, Channel]) -> dict[str, Channel]:
-        known = (*FAST_CHANNELS, "speed")
-        for name in channels.keys() - set(known):
-            raise ValueError(f"'{name}' is not a channel; choose from {', '.join(known)}")
+        check_channels(channels, (*FAST_CHANNELS, "speed"))
         return channels
 
     def channel(self, name: str) -> Channel:

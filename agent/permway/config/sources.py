@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from permway.config.logs import LogOptions
-from permway.config.section import ConfigPath, Section
+from permway.config.section import ConfigPath, Section, check_channels
 from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
 
 NMEA_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
@@ -18,8 +18,7 @@ Baud = Annotated[int, Field(ge=1200, le=12_000_000)]
 
 
 def _known_channel(name: str) -> str:
-    if name not in CHANNEL_UNITS:
-        raise ValueError(f"'{name}' is not a channel; choose from {', '.join(CHANNEL_UNITS)}")
+    check_channels([name], CHANNEL_UNITS)
     return name
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, model_validator
 
-from permway.config.section import ConfigPath, Section
+from permway.config.section import ConfigPath, Section, cause_of
 from permway.errors import InputError
 
 
@@ -61,7 +61,7 @@ class Mqtt(Section):
             given = {"host": parts.hostname, "port": parts.port, "username": parts.username}
             return cls.model_validate(given | {"tls": parts.scheme == "mqtts"} | more)
         except ValidationError as error:
-            raise InputError(f"broker: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+            raise InputError(f"broker: {cause_of(error.errors()[0])}") from None
         except ValueError as error:
             raise InputError(f"broker: {error}") from None
 

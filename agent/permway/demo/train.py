@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from permway.config.file import Config
 from permway.demo.broker import HOST
@@ -13,7 +12,7 @@ from permway_sim.journey import Log
 from permway_sim.wire import SerialTrain
 
 
-def train_config(vehicle: str, folder: Path, route: Path, port: int, **more: Any) -> Config:
+def train_config(vehicle: str, folder: Path, route: Path, port: int) -> Config:
     """For an agent with its state under `folder` and the embedded broker on `port`."""
     table = {
         "vehicle_id": vehicle,
@@ -23,7 +22,7 @@ def train_config(vehicle: str, folder: Path, route: Path, port: int, **more: Any
         "metrics": {"enabled": False},
         "recorder": {"max_mb": 0},
     }
-    return Config.model_validate(table | more)
+    return Config.model_validate(table)
 
 
 async def run_train(

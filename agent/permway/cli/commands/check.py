@@ -32,6 +32,10 @@ def check(
     from permway.config.file import load_config
     from permway.config.versions import config_version
 
+    if reading and not trial:
+        raise InputError(
+            "the options for reading a log need --trial LOG; a source takes them as its own keys"
+        )
     # Each failure gets its line below.
     logging.disable(logging.ERROR)
     loaded, console = load_config(config), Console()

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from permway.errors import InputError
+
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to leave the results.")] = Path(
@@ -22,6 +24,8 @@ def demo(
     ] = None,
 ) -> None:
     """Run a simulated train, the agent and an embedded broker."""
+    if not fleet and (port is not None or stay is not None):
+        raise InputError("--port and --stay need --fleet")
     if fleet:
         from permway.demo.fleet import run_fleet_demo
 

@@ -34,7 +34,7 @@ def inspect(
             for line in describe(paths, options):
                 # Headings are the user's text, and must not steer the terminal.
                 typer.echo("".join(char if char.isprintable() else "?" for char in line))
-        except InputError as error:
+        except (InputError, OSError) as error:
             typer.echo(f"permway: {error}", err=True)
             failed = True
         typer.echo()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from permway.cli.lists import listed
 from permway.errors import InputError, require_extra
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def simulate(
     from permway_sim.scenario import Scenario
     from permway_sim.sensors import STANDARD_CHANNELS
 
-    names = [name.strip() for name in channels.split(",")] if channels else STANDARD_CHANNELS
+    names = listed([channels]) if channels else STANDARD_CHANNELS
     try:
         scenario = Scenario(
             seed, length_km * 1000, rate, speed_kmh, stops, passes, days_apart, names, fault or ()
