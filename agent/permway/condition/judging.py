@@ -9,7 +9,8 @@ from permway.records import Finding, Place, Recovery, SegmentResult, SegmentStat
 from permway.samples import SECONDS_PER_DAY
 
 _OTHER_RAIL = {"left": "right", "right": "left"}
-_PARTIAL_SHARE = 0.25
+# A defect that a stop or a gap cuts in two has this much of it in doubt, and can read this much too high.
+_CUT_SHORT_SHARE, _MOST_OVERSTATED = 0.2, 1.7
 _SD_SIGMAS = 1.645
 # A pass this far under the filtered value is either wild or the first after tamping.
 _SUDDEN_DROP = 0.85
@@ -46,9 +47,11 @@ def judge_peak(peak: Peak, time_s: float, place: Place, facing: int, limits: Lim
         "axle_impact": (limits.impact_mps2, "m/s2"),
     }[peak.kind]
     proven = abs(peak.value) - peak.allowance
-    # A defect cut short by a stop or a gap can read far too high, so only what is proven sets its severity.
-    partial = peak.allowance > _PARTIAL_SHARE * abs(peak.value)
-    over = exceedance(proven if partial else proven + peak.allowance / 2, levels)
+    cut_short = peak.source == "axle" and peak.allowance > _CUT_SHORT_SHARE * abs(peak.value)
+    over = exceedance(
+        abs(peak.value) / _MOST_OVERSTATED if cut_short else proven + peak.allowance / 2, levels
+    )
+    over = over or exceedance(proven, levels[:1])
     if over is None or proven <= levels[0]:
         return None
     shape = ("dip" if peak.value < 0 else "hump") if peak.kind.startswith("level") else None

@@ -8,7 +8,8 @@ import numpy as np
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, last_true, sliding_sum, widen
+from permway.dsp.window import Columns, Window, sliding_sum, widen
+from permway.geometry.zero import ZeroTracker
 from permway.measurement import CELL_M, FRAME_S, FRAME_SAMPLES, WORKING_RATE_HZ
 from permway.records import STATUSES, Status
 from permway.samples import Bools, Floats, Ints
@@ -25,12 +26,6 @@ _RECKONED_VARIANCE, _QUIET_VARIANCE = 4e-8, 8e-9
 _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
-# The first frames cannot tell a bias from the wheel's own vertical velocity.
-_WHEEL_VELOCITY_MPS = 0.04
-_FAST_MPS = 15.0  # from here on, the wheel has all of that velocity
-_USUAL_BIAS_MPS2 = 0.002  # the error of a bias taken from 30 s without a break
-_STOP_FRAMES = 12
-_BIAS_TAPS = np.hanning(round(30 / FRAME_S) + 2)[1:-1]
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
 
 
@@ -53,9 +48,7 @@ class CellSampler:
         self._noise_density = (
             np.array([settings.channel(name).noise_mps2_per_rthz for name in channels])[:, None] ** 2
         )
-        self._means = Window(len(_BIAS_TAPS) - 1, 0)
-        self._bias_kernel = Kernel(_BIAS_TAPS)
-        self._edge_kernel = Kernel(_BIAS_TAPS**2)
+        self._zero = ZeroTracker()
         self._slopes = Window(len(_SLOPE_TAPS) - 1, 0)
         self._slope_kernel = Kernel(_SLOPE_TAPS)
         self._next_cell = 1
@@ -67,53 +60,17 @@ class CellSampler:
         self._cell_velocity = np.zeros((len(channels), 1))
         self._cell_samples = 1.0
 
-    def _bias(self, frames: Columns) -> tuple[Floats, Floats, Floats]:
-        """Gravity and offset from the last 30 s, or since a stop or a jump.
-
-        With it come the number of frames that went in, and the variance that breaks among them leave.
-        """
-        sound = ~frames["spoilt"]
-        # The first frame after a break holds the vibration's velocity there, so it is only a stopgap.
-        weight = np.where(frames["sound_before"], 1, 1e-3) * sound
-        terms = np.stack([np.where(sound, frames["steady"], 0) * weight, weight])
-        standing = frames["end_m"] == frames["start_m"]
-        edges = (sound != frames["sound_before"]) * np.minimum(frames["end_mps"] / _FAST_MPS, 1) ** 2
-        view = self._means.push(
-            {"terms": terms, "edges": edges, "suspect": frames["suspect"], "standing": standing}
-        )
-        assert view is not None
-        total, weights = sums = self._bias_kernel.apply(view.padded["terms"])
-        if view.padded["suspect"].any() or view.padded["standing"].any():
-            # The end of a stop shows the bias exactly, and it may have wandered since the stop began.
-            stood = sliding_sum(view.padded["standing"], _STOP_FRAMES - 1) > _STOP_FRAMES - 0.5
-            began = np.maximum(last_true(view.padded["suspect"]), last_true(stood) - _STOP_FRAMES)
-            since = (np.arange(view.ready.stop) - began)[:, view.ready]
-            for row, frame in np.argwhere(
-                (since > 0) & (since < len(_BIAS_TAPS)) & sound & ~standing
-            ).tolist():
-                stop, count = view.ready.start + frame + 1, since[row, frame]
-                sums[:, row, frame] = view.padded["terms"][:, row, stop - count : stop] @ _BIAS_TAPS[-count:]
-        weights, variance = np.maximum(weights, 1e-9), np.zeros(weights.shape)
-        if view.padded["edges"].any():
-            edges = self._edge_kernel.apply(view.padded["edges"])
-            variance = np.abs(edges) * (_WHEEL_VELOCITY_MPS / FRAME_S / np.maximum(weights, 1)) ** 2
-        counts = sliding_sum(view.padded["terms"][1], len(_BIAS_TAPS) - 1)[:, view.ready]
-        return total / weights, counts, variance
-
     def push(self, frames: Columns, working: Floats, distance_m: Floats) -> Columns | None:
         channels, count = working.shape
         acceleration = np.empty((channels, count + 1))
         acceleration[:, :1] = self._last_sample
         by_frame = acceleration[:, 1:].reshape(channels, count // FRAME_SAMPLES, FRAME_SAMPLES)
-        bias, bias_frames, bias_variance = self._bias(frames)
-        unsettled_m2_per_s2 = (_WHEEL_VELOCITY_MPS / np.maximum(bias_frames, 1) ** 1.5) ** 2 * (
-            bias_frames < 20
-        )
+        zero = self._zero.push(frames)
         frames = frames | {
-            "lost_m2_per_s2": frames["lost_m2_per_s2"] + unsettled_m2_per_s2,
-            "bias_doubt": bias_variance / _USUAL_BIAS_MPS2**2,
+            "lost_m2_per_s2": frames["lost_m2_per_s2"] + zero.unsettled_m2_per_s2,
+            "zero_doubt": zero.doubt,
         }
-        np.subtract(working.reshape(by_frame.shape), bias[..., None], out=by_frame)
+        np.subtract(working.reshape(by_frame.shape), zero.mps2[..., None], out=by_frame)
         by_frame[frames["spoilt"]] = 0
         # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
         velocity = np.cumsum(acceleration, axis=1)
@@ -177,8 +134,8 @@ class CellSampler:
         )
         creeping = np.square(np.square(_CREEPING_MPS * per_mps))
         creeping = creeping * creeping
-        if frames["bias_doubt"].any():
-            creeping = creeping * (1 + frames["bias_doubt"].take(frame, axis=1))
+        if frames["zero_doubt"].any():
+            creeping = creeping * (1 + frames["zero_doubt"].take(frame, axis=1))
         variance = velocity_m2_per_s3 * (CELL_M * per_mps * per_mps * per_mps * (1 + creeping))
         variance[left_out] = UNKNOWN_VARIANCE
         variance[doubtful] += np.where(
