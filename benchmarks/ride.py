@@ -1,5 +1,9 @@
-"""The CPU cost of ride quality and the simulator, and how well a faulty vehicle is told from rough track."""
+"""The CPU cost of ride quality and the simulator, and how well a faulty vehicle is told from rough track.
 
+python benchmarks/ride.py [FIRST_SEED [SEEDS]]
+"""
+
+import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -23,6 +27,8 @@ from permway_sim.vehicle import Hunting, Vehicle
 
 CHANNELS = ("body_y", "body_z", "bogie_y")
 SPEED_MPS = 27.8
+# The pipeline hands on this many frames at a time, live and in replay.
+LIVE_FRAMES, REPLAY_FRAMES = 8, 500
 
 
 def ride_cpu_s(samples: int, push: int) -> float:
@@ -65,9 +71,11 @@ def alerts(vehicle: Vehicle, roughness: float, seed: int) -> Counter[str]:
     return Counter(event.finding.kind.split("_")[0] for event in events if event.event == "raised")
 
 
-def main() -> None:
-    print(f"Ride, two hours in replay: {ride_cpu_s(1_440_000, 96_000):.2f} s of CPU")
-    print(f"Ride, live: {ride_cpu_s(2000 * FRAME_SAMPLES, FRAME_SAMPLES) / 2:.2f} ms of CPU a frame")
+def main(first_seed: int = 3000, count: int = 20) -> None:
+    print(f"Ride, two hours in replay: {ride_cpu_s(1_440_000, REPLAY_FRAMES * FRAME_SAMPLES):.2f} s of CPU")
+    print(
+        f"Ride, live: {ride_cpu_s(4000 * FRAME_SAMPLES, LIVE_FRAMES * FRAME_SAMPLES) / 4:.3f} ms of CPU a frame"
+    )
     started_s = time.process_time()
     simulate(make_track(100_000))
     print(f"Simulating 100 km, ten channels at 500 Hz: {time.process_time() - started_s:.1f} s of CPU")
@@ -78,10 +86,15 @@ def main() -> None:
         "failed dampers, good track": (Vehicle().with_failed_dampers(), 1.0),
     }
     for name, (vehicle, roughness) in cases.items():
-        runs = [alerts(vehicle.off_data_sheet(seed), roughness, seed) for seed in range(500, 510)]
-        print(f"{name}, ten runs of 20 km: vehicle alerts", *(run["vehicle"] for run in runs), end="; ")
-        print("ride alerts", *(run["ride"] for run in runs))
+        seeds = range(first_seed, first_seed + count)
+        runs = [alerts(vehicle.off_data_sheet(seed), roughness, seed) for seed in seeds]
+        single = sum(run["vehicle"] == 1 for run in runs)
+        strays = {seed: run["ride"] for seed, run in zip(seeds, runs, strict=True) if run["ride"]}
+        print(
+            f"{name}, {count} runs of 20 km: {sum(run['vehicle'] for run in runs)} vehicle alerts, "
+            f"{single} runs with exactly one; ride alerts by seed: {strays or 'none'}"
+        )
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -83,3 +83,46 @@ def test_failed_dampers_are_one_vehicle_alert(seed):
         track, service(0, 12_000, 150, [7000]), SENSORS, Vehicle().with_failed_dampers(), seed=seed
     )
     assert kinds(run(log, route=route_of(track))) == ["vehicle_ride"]
+
+
+def shaken(bursts, kmh=100, length_m=7000):
+    """The body of a healthy coach on good track bounces at 2 Hz: (amplitude, start, end) for each burst."""
+    log = simulate(make_track(length_m, 11, roughness=0.3), steady(0, length_m, kmh), SENSORS)
+    log = replace(log, columns={name: log.columns[name] for name in ("speed", "body_z")})
+    at_m = log.chainage_at(log.time_s)
+    envelope = sum(amplitude * window(at_m, start_m, end_m, 5) for amplitude, start_m, end_m in bursts)
+    log.columns["body_z"] = log.columns["body_z"] + envelope * np.sin(4 * np.pi * (log.time_s - log.start_s))
+    return run(log)
+
+
+def test_a_lull_does_not_hand_a_beating_vehicle_s_exceedances_to_the_track():
+    bursts = [(1.3, 500, 800), (0.8, 800, 1200), (0.3, 1200, 1600), (1.3, 1600, 2000)]
+    assert kinds(shaken(bursts)) == ["vehicle_ride"]
+
+
+def test_rough_places_with_calm_between_them_are_each_the_track_s():
+    outcome = shaken([(1.4, at_m, at_m + 100) for at_m in (500, 1100, 1700, 2300)])
+    assert kinds(outcome) == ["ride_z_rms"] * 4
+
+
+def test_a_resonance_that_builds_up_is_the_vehicle_s_but_a_hard_jolt_is_the_track_s():
+    outcome = shaken([(1.2, 500, 2000), (3.2, 2000, 2600), (1.2, 2600, 6000), (7, 4020, 4050)])
+    assert kinds(outcome) == ["vehicle_ride", "ride_z_max"]
+    assert outcome.findings("ride_")[0].place.chainage_m == pytest.approx(4035, abs=25)
+
+
+def test_a_rough_place_shortly_before_hunting_is_still_reported():
+    log = simulate(TRACK, steady(0, 3000, 150), SENSORS, Vehicle(hunting=Hunting(35, 120, 12)))
+    jolt = 3 * window(log.chainage_at(log.time_s), 900, 930, 10) * np.sin(4 * np.pi * log.time_s)
+    outcome = run(replace(log, columns=log.columns | {"body_z": log.columns["body_z"] + jolt}))
+    assert {"ride_z_max", "vehicle_hunting"} <= set(kinds(outcome))
+
+
+@pytest.mark.parametrize(
+    ("amplitude", "end_m", "kmh", "is_reported"),
+    [(1.17, 1100, 150, False), (1.17, 1300, 150, True), (1.35, 1100, 150, True), (1.17, 1100, 120, True)],
+)
+def test_at_speed_a_marginal_rms_must_hold_over_the_standard_s_length(amplitude, end_m, kmh, is_reported):
+    outcome = shaken([(amplitude, 990, end_m)], kmh, 2000)
+    assert max(section.z_rms_mps2 or 0 for section in outcome.ride) > 0.75
+    assert kinds(outcome) == ["ride_z_rms"] * is_reported

@@ -1,23 +1,27 @@
 """Decides whether ride exceedances belong to a place on the track, or follow the vehicle along it.
 
-A rough ride is held back until it either calms, and so was the track's, or has lasted too far for that.
+A rough ride is held back until it either calms, and so was the track's, or has lasted too far for that. An
+undamped body beats, with lulls of some hundred metres, so it is the mean over a longer way that counts.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from permway.records import Finding, Recovery, Verdict
 
-# A section below this share of all its limits is calm.
+# A ride below this share of all its limits is calm.
 _CALM_SHARE = 0.5
-_CALM_ENDS_M = 200.0
+_CALM_ENDS_M = 1000.0
+# The mean share from the first exceedance to the last, none counting as more than its limit.
+_RESTLESS_SHARE = 0.7
 _FOLLOWS_M = 1000.0
 _FOLLOWS_SECTIONS = 3
-_LONGEST_HOLD_M = 3000.0
+_LONGEST_HOLD_M = 5000.0
 _RECOVERY_M = 3000.0
 # Slow running shows nothing. This is the least speed that counts when the fault's own is not known.
 _RECOVERY_KMH = 50.0
-# A jolt this many times worse than the faulty vehicle's own worst is still the track's.
+# A jolt this many times worse than its limit, and than the faulty vehicle's own worst, is still the track's.
 _STANDS_OUT = 2.0
 
 HUNTING = "vehicle_hunting"
@@ -38,51 +42,92 @@ def _share(finding: Finding) -> float:
     return (finding.value or 0.0) / (finding.limit or 1.0)
 
 
+def _findings(passages: Iterable[Passage]) -> list[Finding]:
+    return [finding for passage in passages for finding in passage.findings]
+
+
+def _length_m(passages: Iterable[Passage]) -> float:
+    return sum(passage.length_m for passage in passages)
+
+
+def _mean_share(passages: Sequence[Passage]) -> float:
+    return sum(min(passage.share, 1) * passage.length_m for passage in passages) / _length_m(passages)
+
+
 class Blame:
     def __init__(self) -> None:
+        # Every section since the first exceedance that is held.
         self._held: list[Passage] = []
-        self._held_m = self._calm_m = self._proven_m = 0.0
+        self._proven_m = 0.0
         self._fault: str | None = None
-        self._worst_share = 0.0
+        self._worst_shares: dict[str, float] = {}
         self._fault_kmh = _RECOVERY_KMH
 
     def judge(self, passage: Passage) -> list[Verdict]:
-        calm = passage.share < _CALM_SHARE
-        self._calm_m = self._calm_m + passage.length_m if calm else 0.0
-        if not calm:
+        if passage.share >= _CALM_SHARE:
             self._proven_m = 0.0
         elif passage.speed_kmh >= 0.9 * self._fault_kmh:
             self._proven_m += passage.length_m
         if self._proven_m >= _RECOVERY_M:
             self._fault, self._proven_m, self._fault_kmh = None, 0.0, _RECOVERY_KMH
+            self._worst_shares.clear()
             # Also without a fault here, because its alert may date from before a restart.
             return [Recovery(kind=kind, time_s=passage.time_s) for kind in (HUNTING, ROUGH_RIDE)]
-
+        if not (passage.findings or self._held):
+            return []
         hunting = [finding for finding in passage.findings if finding.kind == HUNTING]
         if hunting and self._fault != HUNTING:
-            return self._blame_vehicle(hunting[0], [passage])
+            return self._blame_hunting(hunting[0], passage)
         if self._fault:
-            if passage.share <= _STANDS_OUT * self._worst_share or hunting:
-                self._worst_share = max(self._worst_share, passage.share)
-                return []
-            return list(passage.findings)
-        if passage.findings:
-            self._held.append(passage)
-        self._held_m += passage.length_m if self._held else 0.0
-        if passage.findings and self._held_m >= _FOLLOWS_M and len(self._held) >= _FOLLOWS_SECTIONS:
-            worst = max((finding for held in self._held for finding in held.findings), key=_share)
-            detail = f"{worst.kind} and the like have followed the vehicle for {self._held_m:.0f} m"
-            return self._blame_vehicle(replace(worst, kind=ROUGH_RIDE, detail=detail), self._held)
-        return self.release() if self._calm_m >= _CALM_ENDS_M or self._held_m >= _LONGEST_HOLD_M else []
+            return self._standing_out(passage.findings, may_stand_out=not hunting)
+        self._held.append(passage)
+        return self._weigh()
 
     def release(self) -> list[Verdict]:
         """Give the track the blame for what is held."""
-        held, self._held, self._held_m = self._held, [], 0.0
-        return [finding for passage in held for finding in passage.findings]
+        return self._release_before(len(self._held))
 
-    def _blame_vehicle(self, finding: Finding, passages: list[Passage]) -> list[Verdict]:
-        self._fault = finding.kind
-        self._worst_share = max(passage.share for passage in passages)
-        self._fault_kmh = min(passage.speed_kmh for passage in passages)
-        self.release()
-        return [replace(finding, length_m=None)]
+    def _release_before(self, end: int) -> list[Verdict]:
+        released, self._held = self._held[:end], self._held[end:]
+        return list(_findings(released))
+
+    def _weigh(self) -> list[Verdict]:
+        held = self._held
+        rough = [index for index, passage in enumerate(held) if passage.findings]
+        since = held[rough[-1] + 1 :]
+        if not since:
+            for first in rough[: 1 - _FOLLOWS_SECTIONS]:
+                if _length_m(held[first:]) >= _FOLLOWS_M and _mean_share(held[first:]) >= _RESTLESS_SHARE:
+                    return self._release_before(first) + self._blame_rough_ride()
+        elif _length_m(since) >= _CALM_ENDS_M and _mean_share(since) < _CALM_SHARE:
+            return self.release()
+        return self._release_before([*rough, len(held)][1]) if _length_m(held) >= _LONGEST_HOLD_M else []
+
+    def _blame_hunting(self, finding: Finding, passage: Passage) -> list[Verdict]:
+        """Hunting builds up without a lull, so what came before one is the track's."""
+        lulls = [index for index, held in enumerate(self._held) if held.share < _CALM_SHARE]
+        earlier = self._release_before(max(lulls, default=0))
+        self._fault, self._fault_kmh, self._held = HUNTING, passage.speed_kmh, []
+        self._standing_out(passage.findings, may_stand_out=False)
+        return [*earlier, replace(finding, length_m=None)]
+
+    def _blame_rough_ride(self) -> list[Verdict]:
+        held, self._held = self._held, []
+        self._fault = ROUGH_RIDE
+        self._fault_kmh = min(passage.speed_kmh for passage in held if passage.findings)
+        findings = sorted(_findings(held), key=_share)
+        jolts = self._standing_out(findings)
+        worst = ([finding for finding in findings if finding not in jolts] or findings)[-1]
+        detail = f"{worst.kind} and the like have followed the vehicle for {_length_m(held):.0f} m"
+        return [replace(worst, kind=ROUGH_RIDE, detail=detail, length_m=None), *jolts]
+
+    def _standing_out(self, findings: list[Finding], may_stand_out: bool = True) -> list[Verdict]:
+        """The others are the vehicle's own. So is any rms, which can double as a resonance builds up."""
+        jolts: list[Verdict] = []
+        for finding in findings:
+            worst = self._worst_shares.get(finding.kind, 1.0)
+            if may_stand_out and finding.kind.endswith("_max") and _share(finding) > _STANDS_OUT * worst:
+                jolts.append(finding)
+            else:
+                self._worst_shares[finding.kind] = max(worst, _share(finding))
+        return jolts

@@ -1,5 +1,6 @@
 """Holds a section's estimators against their limits."""
 
+from collections import deque
 from typing import NamedTuple
 
 from permway.condition.matching import GOOD_SHARE
@@ -14,6 +15,9 @@ from permway.ride.zones import SHORTEST_M
 # The body rings for about this far after one jolt.
 _JOLT_M = 40.0
 _INTERVENTION_SHARE = 1.5
+# Above this speed the standard takes an rms over at least this length. A shorter section holds only two or
+# three bounces of the body, so a value that is this little over its limit must hold over that length too.
+_FAST_KMH, _FAST_SECTION_M, _MARGINAL_SHARE = 140.0, 250.0, 1.15
 
 
 class _Rule(NamedTuple):
@@ -42,6 +46,9 @@ class RideJudge:
     def __init__(self, limits: Ride, locator: Locator) -> None:
         self._locator = locator
         self._limits: dict[str, float] = {name: getattr(limits, name) for name in _RULES}
+        self._recent: deque[tuple[float, dict[str, float]]] = deque(
+            maxlen=round(_FAST_SECTION_M / SHORTEST_M)
+        )
         self.blame = Blame()
 
     def judge(
@@ -54,6 +61,7 @@ class RideJudge:
         )
         verdicts: list[Verdict] = []
         dynamic, worst_share, values = [], 0.0, estimates.values[index]
+        self._recent.appendleft((length_m, values))
         # Over a scrap of a section, one jolt would pass for a rough ride.
         is_scrap = span and length_m < 0.9 * SHORTEST_M
         for name, rule in _RULES.items():
@@ -66,7 +74,8 @@ class RideJudge:
             if share > worst_share and not rule.steady:
                 worst_share = share
             if share > 1 and span and not rule.steady:
-                dynamic.append(self._finding(name, estimates, index, span))
+                if not self._is_chance(name, share, section):
+                    dynamic.append(self._finding(name, estimates, index, span))
             elif share > 1:
                 verdicts.append(self._finding(name, estimates, index, span))
             elif mapped_m and share < GOOD_SHARE and rule.kind != HUNTING and estimates.is_whole(index, name):
@@ -84,6 +93,15 @@ class RideJudge:
             passage = Passage(dynamic, worst_share, section.time_s, length_m, section.speed_kmh or 0.0)
             verdicts += self.blame.judge(passage)
         return verdicts
+
+    def _is_chance(self, name: str, share: float, section: RideSection) -> bool:
+        if not _RULES[name].kind.endswith("_rms") or share > _MARGINAL_SHARE:
+            return False
+        squares, covered_m = 0.0, 0.0
+        for length_m, values in self._recent:
+            taken_m = min(length_m, _FAST_SECTION_M - covered_m) if name in values else 0.0
+            squares, covered_m = squares + taken_m * values.get(name, 0.0) ** 2, covered_m + taken_m
+        return (section.speed_kmh or 0.0) > _FAST_KMH and squares < covered_m * self._limits[name] ** 2
 
     def _finding(self, name: str, estimates: Estimates, index: int, span: Span | None) -> Finding:
         rule, worst = _RULES[name], estimates.worst_sample(index, name)
