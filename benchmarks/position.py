@@ -1,8 +1,11 @@
-"""Accuracy and cost of placing simulated runs: python benchmarks/position.py [FIRST_SEED [SEEDS]]"""
+"""Accuracy and cost of placing simulated runs.
+
+python benchmarks/position.py [shunting] [FIRST_SEED [SEEDS]]
+"""
 
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +15,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway.position.locator import Locator
-from permway_sim.network import parallel
-from permway_sim.sensors import AXLE_CHANNELS
-from permway_sim.timetable import service
-from tests.support.placing import POSITION_CHANNELS, drive, line, measure, p95, place, route_of
+from permway_sim import faults
+from permway_sim.network import branch, parallel
+from permway_sim.sensors import AXLE_CHANNELS, Gnss
+from permway_sim.timetable import Move, Timetable, service
+from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, measure, p95, place, route_of
 
 LENGTH_M = 8000.0
 TUNNEL_M = (3000.0, 5000.0)
@@ -93,6 +97,54 @@ def cost():
     print(f"CPU per live frame, locked: {cpu_s(frames, route) / len(frames) * 1000:.2f} ms")
 
 
+def shunting_journey(seed):
+    """Up to five moves of 0.3 m to 3 km either way, about a tunnel, with any source of speed."""
+    random = np.random.default_rng(seed)
+    portal_m = random.uniform(0, 2500)
+    track, memory = line(3000, seed, tunnels=[(portal_m, portal_m + random.uniform(0, 1500))]), Draft()
+    others = [parallel(track, "up", seed + 999), branch(track, 1000, "spur", 900, seed)]
+    if random.random() < 0.5:
+        place(drive(track, None, seed + 5000), route_of(track), memory)
+    stops_m = [float(random.choice([0, 3000, random.uniform(0, 3000)]))]
+    while len(stops_m) < 2 or (len(stops_m) < 6 and random.random() < 0.7) or np.ptp(stops_m) < 100:
+        move_m = random.choice([-1, 1]) * random.choice([0.3, 3, 30, 300, 900, 2500]) * random.uniform(1, 2)
+        if (stop_m := float(np.clip(stops_m[-1] + move_m, 0, 3000))) != stops_m[-1]:
+            stops_m.append(stop_m)
+    moves = [Move(to_m, random.choice([40, 100]), random.choice([0.5, 3, 20])) for to_m in stops_m[1:]]
+    fitted = [CHANNELS, CHANNELS, (*CHANNELS, "yaw_rate"), ("gnss_speed", *CHANNELS[1:]), CHANNELS[1:]]
+    log = drive(
+        track,
+        Timetable(stops_m[0], moves),
+        seed,
+        channels=fitted[random.integers(len(fitted))],
+        signed=random.random() < 0.3,
+        scale=random.uniform(0.96, 1.04),
+        gnss=Gnss(spike_share=random.choice([0, 0.05])),
+    )
+    if random.random() < 0.3:
+        start_s = random.uniform(0.1, 0.7) * log.timetable.duration_s
+        log = faults.gap(
+            log, start_s, start_s + min(random.choice([1, 10, 90]), log.timetable.duration_s / 4)
+        )
+    return place(log, route_of(track, *others[: seed % 3]), memory)
+
+
+def shunting(first_seed=20_000, count=400):
+    totals = Counter()
+    for seed in range(first_seed, first_seed + count):
+        placed = shunting_journey(seed)
+        totals.update(
+            travelled_m=2 * len(placed.assigned),
+            assigned_m=2 * placed.assigned.sum(),
+            misplaced_m=2 * placed.misplaced.sum(),
+            journeys_misplaced_for_over_20_m=int(placed.misplaced.sum() > 10),
+            journeys_with_a_false_sensor_alert=int(bool(placed.findings)),
+        )
+        if placed.misplaced.sum() > 10 or placed.findings:
+            print(f"seed {seed}: {2 * placed.misplaced.sum()} m misplaced, {len(placed.findings)} alerts")
+    print(f"{count} shunting journeys", *(f"{name:40}{value:9}" for name, value in totals.items()), sep="\n")
+
+
 def main(first_seed=5000, count=30):
     misses_m, shares = defaultdict(list), defaultdict(list)
     for seed in range(first_seed, first_seed + count):
@@ -111,4 +163,5 @@ def main(first_seed=5000, count=30):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    numbers = [int(argument) for argument in sys.argv[1:] if argument != "shunting"]
+    (shunting if "shunting" in sys.argv else main)(*numbers)

@@ -10,6 +10,7 @@ from permway.config.settings import Settings
 from permway.measuring import Measurer
 from permway.memory import Draft
 from permway.position.locator import Locator
+from permway.records import Finding
 from permway.sources.route_file import parse_route
 from permway_sim.journey import simulate
 from permway_sim.network import route_geojson
@@ -68,6 +69,15 @@ class Placed:
     def passes(self):
         return len({leg.pass_number for leg in self.legs})
 
+    @property
+    def misplaced(self):
+        """Assigned, but to another track or far outside the stated error."""
+        return self.wrong | (self.assigned & (np.abs(self.miss_m) > 4 * self.error_m + 3))
+
+    @property
+    def findings(self):
+        return [verdict for verdict in self.equipment if isinstance(verdict, Finding)]
+
     def between(self, start_m, end_m):
         return (self.true_m >= start_m) & (self.true_m <= end_m)
 
@@ -118,8 +128,7 @@ def place(log, route, memory=None, settings=None):
 
 def assert_tiles(legs, travelled_m):
     """What every consumer of legs relies on."""
-    assert legs[0].distance_m[0] == 0
-    assert legs[-1].distance_m[-1] == travelled_m
+    assert (legs[0].distance_m[0], legs[-1].distance_m[-1]) == (0, travelled_m) if legs else not travelled_m
     for leg in legs:
         assert np.all(np.diff(leg.distance_m) > 0)
         assert np.all(np.diff(leg.chainage_m) * leg.direction > 0)

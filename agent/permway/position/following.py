@@ -72,6 +72,8 @@ class Follower:
         sigma_m = gnss.error_m(step, self.position.gnss_error_m)
         decay = math.exp(-step.duration_s / GNSS_WANDER_S)
         prior, leading = self._predicted(last, step, decay, sigma_m), step.sign or last.leading
+        if step.unwatched and not step.sign:
+            last = replace(last, turned_m=step.start_m)
         if last.path is None:
             turned_m = step.start_m if step.after_stop and not step.sign else last.turned_m
             return [(Node(prior, prior, since_m=last.since_m, leading=leading, turned_m=turned_m), 0.0)]

@@ -19,6 +19,8 @@ _STANDING_MPS = 0.15
 _LONGEST_SHUNT_M = 40.0
 # After a longer break in the data, the vehicle may be anywhere.
 _LONGEST_BREAK_S = 3.0
+_SHORTEST_UNSEEN_MOVE_S = 6.0
+_HARDEST_BRAKING_MPS2 = 1.3
 _LEVEL_COLUMNS = ("d1_mm", "d1_left_mm", "d1_right_mm", "d1_error_mm")
 
 # What ends a step early.
@@ -40,6 +42,8 @@ class Step(NamedTuple):
     # The move before that stop was too short to show its direction.
     after_shunt: bool
     after_break: bool
+    # The speed was unknown for long enough to reverse in, or the journey began with a creep.
+    unwatched: bool
     halted: bool
 
     @property
@@ -72,6 +76,7 @@ class _Frame(NamedTuple):
     heading_rad: float
     moving_s: float
     blind_s: float
+    unwatched_frames: float
 
 
 class Journey:
@@ -83,7 +88,7 @@ class Journey:
         self._happenings: list[tuple[float, Happening]] = []
         self._signs: list[tuple[float, int]] = [(0.0, int(signed))]
         self._motion = 0
-        self._stopped_m = 0.0
+        self._stopped_m = self._known_mps = self._unknown_s = 0.0
         self._profiles: deque[tuple[int, Floats]] = deque()
         self.profiled_m = 0.0
 
@@ -99,8 +104,8 @@ class Journey:
 
     def _add_frames(self, motion: Motion) -> None:
         if not self._frames:
-            self._frames.append(_Frame(0.0, motion.time_s.item(0), 0.0, 0.0, 0.0, 0.0))
-        last_m, last_s, _, heading_rad, moving_s, blind_s = self._last or self._frames[0]
+            self._frames.append(_Frame(0.0, motion.time_s.item(0), 0.0, 0.0, 0.0, 0.0, 0))
+        last_m, last_s, _, heading_rad, moving_s, blind_s, unwatched = self._last or self._frames[0]
         for distance_m, time_s, doubt_m, speed_mps, yaw in zip(
             motion.distance_m.tolist(),
             motion.time_s.tolist(),
@@ -111,6 +116,7 @@ class Journey:
         ):
             if time_s - last_s > _LONGEST_BREAK_S:
                 self._note(last_m, "break")
+            unwatched += self._hides_a_reversal(abs(speed_mps))
             if abs(speed_mps) < _STANDING_MPS:
                 self._change_motion(0, distance_m)
             elif abs(speed_mps) > _MOVING_MPS and speed_mps * self._motion <= 0:
@@ -122,10 +128,19 @@ class Journey:
                 else:
                     heading_rad += yaw * FRAME_S
             last_m, last_s = distance_m, time_s
-            self._last = distance_m, time_s, doubt_m, heading_rad, moving_s, blind_s
+            self._last = distance_m, time_s, doubt_m, heading_rad, moving_s, blind_s, unwatched
             if distance_m >= self._frames[-1].distance_m + 1:
                 self._frames.append(_Frame._make(self._last))
         self.distance_m = last_m
+
+    def _hides_a_reversal(self, speed_mps: float) -> bool:
+        if math.isnan(speed_mps):
+            self._unknown_s += FRAME_S
+            return self._unknown_s > _SHORTEST_UNSEEN_MOVE_S + self._known_mps / _HARDEST_BRAKING_MPS2
+        crept = speed_mps < _STANDING_MPS <= self._known_mps and not (self._motion or self._stopped_m)
+        # A speed counts as known for some seconds after its last reading, and the train may brake in those.
+        self._known_mps, self._unknown_s = speed_mps, _SHORTEST_UNSEEN_MOVE_S
+        return crept
 
     def _change_motion(self, motion: int, distance_m: float) -> None:
         if motion == self._motion:
@@ -169,6 +184,7 @@ class Journey:
             "stop" in before,
             "shunt" in before,
             "break" in before,
+            end.unwatched_frames > start.unwatched_frames,
             halted,
         )
 
@@ -180,7 +196,7 @@ class Journey:
         frames = self._frames[self._frame_at(start_m) : self._frame_at(end_m) + 1]
         if len(frames) < 2 or frames[-1].blind_s > frames[0].blind_s:
             return None
-        distance_m, _, _, heading_rad, moving_s, _ = np.array(frames).T
+        distance_m, _, _, heading_rad, moving_s, _, _ = np.array(frames).T
         grid_m = np.arange(end_m, start_m, -HEADING_GRID_M)[::-1]
         # The last frame may lie short of the end; its rate of turn carries on.
         beyond = np.maximum(grid_m - distance_m[-1], 0) / (distance_m[-1] - distance_m[-2])

@@ -72,7 +72,8 @@ class Knots(NamedTuple):
 
     def rising(self) -> "Knots":
         floor_m = _LEAST_SLOPE * (self.distance_m - self.distance_m[0])
-        return self._replace(path_m=np.maximum.accumulate(self.path_m - floor_m) + floor_m)
+        path_m = np.maximum.accumulate(self.path_m - floor_m) + floor_m
+        return self._replace(path_m=path_m, lock_error_m=np.hypot(self.lock_error_m, path_m - self.path_m))
 
     def at(self, distance_m: Floats) -> "Knots":
         return Knots(distance_m, *(np.interp(distance_m, self.distance_m, column) for column in self[1:]))

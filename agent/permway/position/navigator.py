@@ -20,7 +20,7 @@ from permway.position.legs import Leg
 from permway.position.references import References
 from permway.position.route import Route, Spot
 from permway.position.settling import Settler
-from permway.position.tracker import Tracking, advance
+from permway.position.tracker import Tracking, advance, is_sure
 from permway.position.wiring import Fitting, Wiring
 
 # Steps are settled a few at a time, once enough has been seen after them.
@@ -117,7 +117,7 @@ class Navigator:
     def _ripe_steps(self, step: Step) -> int:
         tracking = self._tracking
         waiting, best = len(tracking.steps), tracking.accounts[0]
-        if step.halted and tracking.lost_m is None:
+        if step.halted and tracking.lost_m is None and not tracking.is_direction_in_doubt():
             return waiting
         if waiting < _HINDSIGHT_STEPS + _BATCH_STEPS:
             return 0
@@ -194,13 +194,12 @@ class Navigator:
         if spot is None or not -OVERSHOOT_M < spot.along_m < spot.track.length_m + OVERSHOOT_M:
             return None
         self._pin(spot.track.name)
-        is_sure = not node.contradicted and not any(
-            step.start_m in tracking.disputed() for step in tracking.steps[-1:]
-        )
         error_m = math.hypot(math.sqrt(node.belief.xx), node.reference_error_m)
         return Sighted(
             spot._replace(along_m=min(max(spot.along_m, 0.0), spot.track.length_m)),
             max(error_m, _DENIED_ERROR_M) if missed_reference or node.contradicted else error_m,
-            is_sure,
+            is_sure(tracking.steps[-1], node, tracking.disputed())
+            if tracking.steps
+            else not node.contradicted,
             spot.direction * node.leading * fitting.side,
         )

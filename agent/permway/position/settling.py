@@ -12,13 +12,15 @@ from permway.position.knots import Knots
 from permway.position.legs import Leg
 from permway.position.paths import Path, Span
 from permway.position.route import Spot
-from permway.position.tracker import SURE, Tracking
+from permway.position.tracker import SURE, Tracking, is_sure
 from permway.position.wiring import Fitting
 from permway.records import UNMAPPED_TRACK, Placement
 from permway.samples import Floats
 
 # A larger correction of what is already settled starts a new pass.
 _LARGEST_CORRECTION_M = 30.0
+# With a larger error, a result may as well belong to the next segment.
+_VAGUE_M = 40.0
 # It takes a few locks to see how the sensors are fitted.
 _FITTING_LAG_STEPS = 4
 
@@ -55,9 +57,7 @@ class Settler:
             else:
                 labels = [
                     _Label(
-                        "ambiguous"
-                        if steps[index].start_m in disputed or nodes[index].contradicted
-                        else "mapped",
+                        "mapped" if is_sure(steps[index], nodes[index], disputed) else "ambiguous",
                         nodes[index].leading,
                         fittings[min(index + _FITTING_LAG_STEPS, high - 1)],
                     )
@@ -86,7 +86,14 @@ class Settler:
         joint_m = self._joint_m(path, float(knots.path_m[0]))
         if joint_m is not None:
             knots = knots.joined(joint_m, self._last_slope, any(node.reference_error_m for node in nodes[:2]))
-        knots = knots.rising().between(steps[0].start_m, steps[len(labels) - 1].end_m)
+        knots = knots.rising()
+        # Each step has a knot at its middle, between those of its neighbours.
+        errors_m = knots.lock_error_m.tolist()
+        labels = [
+            label._replace(placement="ambiguous") if max(errors_m[index : index + 3]) > _VAGUE_M else label
+            for index, label in enumerate(labels)
+        ]
+        knots = knots.between(steps[0].start_m, steps[len(labels) - 1].end_m)
         self._last_slope = knots.slope(-1)
         if joint_m is None:
             knots = knots.squeezed(path, 0)

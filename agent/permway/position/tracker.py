@@ -20,12 +20,16 @@ from permway.position.route import FARTHEST_SEARCH_M, Spot
 SURE = math.log(100)
 _HOPELESS = 20.0
 _MOST_ACCOUNTS = 16
-_REVERSING_COST = 5.0
+# Less than `SURE`: without a signed speed, only evidence can show which way a train left a stop.
+_REVERSING_COST = 2.5
+_AGAINST_THE_SIGN_COST = 5.0
 _ON_OR_OFF_THE_MAP_COST = 9.0
 # For a crossover that the map lacks, or an earlier wrong choice.
 _SIDESTEP_COST = 9.0
 _SIDESTEP_REACH_M = 20.0
 _SAME_PLACE_M = 30.0
+# Nothing is measured on a move so short, so its direction does not matter.
+_CREEP_M = 10.0
 _GYRO_SEARCH_EVERY_M = 400.0
 
 
@@ -59,6 +63,17 @@ class Tracking(NamedTuple):
         best, *rivals = self.accounts
         return best.disputed.union(*(_disagreement(best, rival, self.steps) for rival in rivals))
 
+    def is_direction_in_doubt(self) -> bool:
+        """Whether an earlier stop may have been a reversal, and no sighting has yet been had to tell."""
+        best, *rivals = self.accounts
+        return not best.last.sighted and any(
+            rival.last.path
+            and rival.score > best.score - SURE
+            and rival.last.since_m != best.last.since_m
+            and max(rival.last.since_m, best.last.since_m) <= self.distance_m - STEP_M
+            for rival in rivals
+        )
+
     def without_first(self, count: int) -> "Tracking":
         start_m = self.steps[count - 1].end_m
         accounts = [
@@ -68,14 +83,19 @@ class Tracking(NamedTuple):
         return Tracking(accounts, self.steps[count:], self.distance_m, self.lost_m)
 
 
+def is_sure(step: Step, node: Node, disputed: frozenset[float]) -> bool:
+    return not (step.start_m in disputed or node.contradicted or (step.unwatched and not node.locked))
+
+
 def advance(tracking: Tracking, step: Step, follower: Follower) -> Tracking:
     accounts, lost_m = tracking.accounts, tracking.lost_m
-    best = accounts[0]
+    # Whatever sets out afresh from the best account may outlive its rivals, so it takes their doubts along.
+    best = accounts[0]._replace(disputed=tracking.disputed())
     if step.after_break:
         lost = restarted(
             best.last, None, best.last.belief._replace(kk=SCALE_ERROR_BETWEEN_RUNS**2), step.start_m
         )
-        best = _perhaps_turned(best._replace(last=lost, disputed=tracking.disputed()), step)
+        best = _perhaps_turned(best._replace(last=lost), step)
         accounts, lost_m = [best], step.start_m
     starts = [start for account in accounts for start in _settings_off(account, step)]
     if best.last.path:
@@ -134,13 +154,21 @@ def _settings_off(account: Account, step: Step) -> list[Account]:
     if step.after_shunt:
         account = _perhaps_turned(account, step)
     likely, unlikely = (back, account) if changed_sign else (account, back)
-    return [likely, unlikely._replace(score=account.score - _REVERSING_COST)]
+    cost = _AGAINST_THE_SIGN_COST if step.sign else _REVERSING_COST
+    return [likely, unlikely._replace(score=account.score - cost)]
 
 
 def _found(lost: Account, steps: tuple[Step, ...], lost_m: float, follower: Follower) -> list[Account]:
     """Accounts from the first trace of the place, run again over the steps that waited for it."""
     step = steps[-1]
     first = next(index for index, earlier in enumerate(steps) if earlier.start_m >= lost_m)
+    # Places are worked out backwards as if the train had kept its direction.
+    reversals = (
+        index
+        for index in range(first + 1, len(steps))
+        if steps[index].sign not in (0, steps[index - 1].sign or 1)
+    )
+    first = max(reversals, default=first)
     start_m = steps[first].start_m
     origin = lost._replace(nodes=lost.nodes[:first])
     accounts = _at_fixes(origin, step, start_m, follower) or _by_gyro(origin, step, start_m, follower)
@@ -148,7 +176,21 @@ def _found(lost: Account, steps: tuple[Step, ...], lost_m: float, follower: Foll
         if count > first + 1:
             accounts = [start for account in accounts for start in _settings_off(account, steps[count - 1])]
         accounts = _likeliest(_followed(accounts, steps[count - 1], follower), steps[:count])
-    return accounts
+    return [
+        account._replace(disputed=account.disputed | _unconfirmed(account, steps, first))
+        for account in accounts
+    ]
+
+
+def _unconfirmed(found: Account, steps: tuple[Step, ...], first: int) -> set[float]:
+    """The steps that lie before a stop, with no sighting to show that the train did not reverse there."""
+    sighted = next(
+        (index for index in range(first, len(steps)) if found.nodes[index].sighted), len(steps) - 1
+    )
+    stops = (
+        index for index in range(first, sighted + 1) if steps[index].after_stop and not steps[index].sign
+    )
+    return {step.start_m for step in steps[first : max(stops, default=first)]}
 
 
 def _at_fixes(origin: Account, step: Step, start_m: float, follower: Follower) -> list[Account]:
@@ -259,7 +301,9 @@ def _together(first: Node, second: Node, behind_m: float, tolerance_m: float) ->
     if first is second or one is None or other is None:
         return True
     if one.track is other.track:
-        return one.direction == other.direction and abs(one.along_m - other.along_m) <= tolerance_m
+        return abs(one.along_m - other.along_m) <= (
+            tolerance_m if one.direction == other.direction else _CREEP_M
+        )
     # One may be just past a joint that the other is about to reach.
     return any(
         (spot := first.spot(behind_m + shift_m))
