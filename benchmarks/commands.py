@@ -49,10 +49,9 @@ def logs(folder, seed, large):
 
 def car(folder, seed, large):
     length_m, rng = 200_000 if large else 5000, np.random.default_rng(seed)
-    true_m = np.arange(0, length_m, 0.25)
+    true_m = np.arange(0, length_m, STEP_M)
     waves_m = np.vstack([random_irregularity(profile_size(length_m), rng) for _ in range(3)])
-    along_m = STEP_M * np.arange(waves_m.shape[1])
-    shape = {name: 1000 * np.interp(true_m, along_m, waves_m[at]) for at, name in enumerate(CAR_CHANNELS)}
+    shape = {name: 1000 * waves_m[at, : len(true_m)] for at, name in enumerate(CAR_CHANNELS)}
     shape["curvature"] = 1000 * curvature_and_cant(random_curves(0, length_m, 160, seed), true_m)[0]
     for name, offset_m in (("20260110.csv", 0), ("20260713.csv", 17 + 2e-4 * true_m)):
         read = {channel: (each + rng.normal(0, 0.02, len(each))).round(3) for channel, each in shape.items()}

@@ -7,15 +7,13 @@ python benchmarks/forecast.py paper      the paper's hypothetical datasets A to 
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import pandas as pd
@@ -29,6 +27,7 @@ from permway.forecast.markov import fit_markov
 from permway.forecast.planning import forecast_table, with_extents
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
 from permway_sim.histories import LAWS, START_S, LineSpec, paper_datasets, simulate_line
+from tests.support.timing import timed
 
 SEEDS = range(2000, 2020)
 LINEAR = LineSpec(outlier_share=0, tamped_share=0, curved_share=0)
@@ -59,18 +58,13 @@ def _write_line(segments, folder):
 def scale(segments):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # In a process of its own, as a child inherits its parent's peak memory.
-        with ProcessPoolExecutor(1) as pool:
-            at, future_mm = pool.submit(_write_line, segments, folder).result()
-        started = time.perf_counter()
-        arguments = ["forecast", folder / "line.parquet", "--at", str(at), "--out", folder, "--no-backtest"]
-        command = subprocess.Popen([sys.executable, "-m", "permway", *arguments])
-        used = os.wait4(command.pid, 0)[2]
-        seconds = time.perf_counter() - started
+        at, future_mm = _write_line(segments, folder)
+        arguments = ["forecast", folder / "line.parquet", "--at", at, "--out", folder, "--no-backtest"]
+        cost = timed("-m", "permway", *arguments)
         errors_mm = pd.read_csv(folder / "forecast.csv")["sd_mm"] - future_mm
     print(
-        f"{segments:,} segments of 200 passes, from Parquet to the tables and report: {seconds:.1f} s "
-        f"({used.ru_utime + used.ru_stime:.1f} s of CPU), peak {used.ru_maxrss / 1024:.0f} MB, "
+        f"{segments:,} segments of 200 passes, from Parquet to the tables and report: {cost.wall_s:.1f} s "
+        f"({cost.cpu_s:.1f} s of CPU), peak {cost.peak_mb:.0f} MB, "
         f"RMSE {np.sqrt(np.mean(errors_mm**2)):.3f} mm"
     )
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -132,3 +134,33 @@ def test_the_results_never_overwrite_an_input(permway, tmp_path):
     done = permway("forecast", table, "--at", "2025-01-01", "--out", tmp_path, check=False)
     assert "would overwrite this input" in done.stderr
     assert table.read_text() == before
+
+
+def test_a_segment_keeps_its_limit_when_its_latest_pass_states_none(tmp_path):
+    plan = plan_of(tmp_path, f"{HEADER},sd_limit_mm\nup,0,2025-01-01,1.0,2.3\nup,0,2025-06-01,1.1,\n")
+    assert (plan.forecasts["limit_mm"][0], plan.notes) == (2.3, [])
+
+
+def test_a_limit_from_an_assumed_line_speed_is_marked_and_gives_way_to_a_stated_speed(tmp_path):
+    rows = "up,0,2025-01-01,1.0,1.5,True\nup,100,2025-01-01,1.0,1.2,False\n"
+    plan = plan_of(tmp_path, f"{HEADER},sd_limit_mm,line_speed_assumed\n{rows}")
+    assert plan.forecasts["limit_mm"].tolist() == [1.5, 1.2]
+    assert "1.5 mm rests on an assumed line speed" in plan.notes[0]
+    stated = make_plan([tmp_path / "t.csv"], replace(REQUEST, line_speed_kmh=80))
+    assert (stated.forecasts["limit_mm"].tolist(), stated.notes) == ([2.3, 1.2], [])
+
+
+def test_a_limit_of_zero_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 2: sd_limit_mm is 0"):
+        plan_of(tmp_path, f"{HEADER},sd_limit_mm\nup,0,2025-01-01,1.0,0\n")
+
+
+def test_the_page_tells_a_limit_already_passed_from_one_to_come(tmp_path, opened):  # noqa: F811
+    days = np.arange(0, 700, 50)
+    frames = [passes(days, start + days / 2000, start_m) for start_m, start in ((0.0, 1.6), (500.0, 1.0))]
+    plan = make_plan([save(pd.concat(frames), tmp_path / "t.csv")], REQUEST)
+    write_plan(plan, tmp_path, 10)
+    due = pd.read_csv(tmp_path / "work_sites.csv")["limit_date"]
+    with opened(tmp_path / "report.html") as page:
+        shown = page.locator("table").first.locator("td:nth-child(6)").all_text_contents()
+    assert shown == ["already", due[1]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from permway.recording_car.runs import Run
+from permway.recording_car.grid import Run
 
 
 def level_mm(chainage_m, seed):

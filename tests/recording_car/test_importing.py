@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from permway.errors import InputError
+from permway.recording_car.grid import Run
 from permway.recording_car.indices import segment_table
-from permway.recording_car.runs import Run, RunOptions, read_run, read_runs
+from permway.recording_car.runs import RunOptions, read_run, read_runs
 from tests.recording_car.making import run
 
 X_M = np.arange(1000, 1600, 0.25)
@@ -105,3 +106,20 @@ def test_a_replay_of_the_reference_run_is_accepted_against_its_truth(permway, sh
     assert figures["length_m"].min() > 5000
     assert figures["correlation"].min() > 0.95
     assert figures["gain"].to_numpy() == pytest.approx(1, abs=0.05)
+
+
+def test_a_mapping_overrules_our_own_names_and_keeps_the_unit_of_its_heading(tmp_path):
+    columns = {"Pos [km]": X_M / 1000, "d1_left_mm": wave(1), "d1_right_mm": wave(3), "Top [cm]": wave(0.2)}
+    pd.DataFrame(columns).to_csv(tmp_path / "r.csv", index=False)
+    swapped = {
+        "chainage_m": "Pos",
+        "d1_left_mm": "d1_right_mm",
+        "d1_right_mm": "d1_left_mm",
+        "d1_mm": "Top [cm]",
+    }
+    found = read_run(tmp_path / "r.csv", RunOptions(mapping=swapped))
+    assert found.chainage_m[0] == 1000
+    peaks_mm = {name: values.max() for name, values in found.channels.items()}
+    assert peaks_mm == pytest.approx({"d1_left_mm": 3, "d1_right_mm": 1, "d1_mm": 2})
+    with pytest.raises(InputError, match="no column 'Bottom'"):
+        read_run(tmp_path / "r.csv", RunOptions(mapping={"d1_mm": "Bottom"}))

@@ -27,7 +27,7 @@ _SCALE = [
 
 
 def day_texts(time_s: Floats) -> list[str | None]:
-    days = pd.to_datetime(np.asarray(time_s, float).round(), unit="s").to_numpy().astype("datetime64[D]")
+    days = np.asarray(time_s, float).round().astype("datetime64[s]").astype("datetime64[D]")
     return [None if text == "NaT" else text for text in np.datetime_as_string(days).tolist()]
 
 

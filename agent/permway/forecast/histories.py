@@ -13,14 +13,16 @@ from permway.samples import SECONDS_PER_YEAR, Bools, Floats, Ints
 _SECONDS_BITS = 36
 # One pass reads a little differently in a table, which rounds it, and in stored state.
 _SAME_VALUE_MM = 2e-4
+_DESCRIBING = {"end_m": "end_m", "sd_limit_mm": "limit_mm", "assumed_limit_mm": "assumed_limit_mm"}
 
 
 @dataclass(frozen=True)
 class Histories:
     """Passes sorted by segment, then time. Every segment has at least one.
 
-    `segments` has a row per segment: `track`, `start_m`, and `end_m` and `limit_mm` where known. `segment`
-    is each pass's row in it. `error_mm` is 0 where none was stated, and `source` indexes `sources`.
+    `segments` has a row per segment: `track`, `start_m`, and where known `end_m`, `limit_mm` and
+    `assumed_limit_mm`, a limit that rests on an assumed line speed. `segment` is each pass's row in it.
+    `error_mm` is 0 where none was stated, and `source` indexes `sources`.
     `wear_years` is what the models regress on: time, or tonnage in years of the traffic to come.
     """
 
@@ -96,14 +98,22 @@ def from_frame(
     order = _order_without_repeats(segment, time_s, sd_mm)
     segment = segment[order]
     latest = order[np.diff(segment, append=-1) != 0]
-    described = passes.iloc[latest].reindex(columns=["track", "start_m", "end_m", "sd_limit_mm"])
+    described = passes[["track", "start_m"]].iloc[latest].reset_index(drop=True)
+    for column, name in _DESCRIBING.items():
+        # The latest pass may come from a table that does not state it, such as a recording car's.
+        known = (
+            pd.Series(passes[column].to_numpy(float)[order]).groupby(segment).last()
+            if column in passes
+            else np.nan
+        )
+        described[name] = known
     source, sources = np.zeros(len(passes), np.int8), [""]
     if "source" in passes:
         source, sources = pd.factorize(passes["source"].fillna(""), sort=True)
     stated = passes["sd_error_mm"].to_numpy(float)[order] if "sd_error_mm" in passes else np.zeros(len(order))
     time_s = time_s[order]
     histories = Histories(
-        segments=described.rename(columns={"sd_limit_mm": "limit_mm"}).reset_index(drop=True),
+        segments=described,
         sources=tuple(map(str, sources)),
         segment=segment,
         time_s=time_s,

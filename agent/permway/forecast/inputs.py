@@ -10,15 +10,13 @@ import pandas as pd
 from permway.condition.history import stored_limits, stored_passes
 from permway.config.logs import TextOptions
 from permway.errors import InputError
-from permway.recording_car.rows import epoch_s, refuse_rows
-from permway.records import UNMAPPED_TRACK
 from permway.store import Store
 from permway.store.database import FILE_NAME
 from permway.tables import read_table
+from permway.tables.rows import epoch_s, refuse_empty, refuse_rows
+from permway.tables.segments import TRUST_NUMBERS, TRUST_TEXTS, YES, refuse_impossible_sds, says, trusted_rows
 
-# No track is this rough: such a value is a code for "missing", or is not in millimetres.
-LARGEST_SD_MM = 50.0
-_OPTIONAL_TEXTS = ("source", "status", "placement", "estimate", "dated")
+_OPTIONAL_TEXTS = ("source", "line_speed_assumed", *TRUST_TEXTS)
 _OPTIONAL_NUMBERS = ("end_m", "sd_error_mm", "sd_limit_mm")
 
 
@@ -59,37 +57,23 @@ def _read_table(
     rows = read_table(
         path,
         texts=["track", *_OPTIONAL_TEXTS],
-        numbers=[*needed, *_OPTIONAL_NUMBERS, "coverage"],
+        numbers=[*needed, *_OPTIONAL_NUMBERS, *TRUST_NUMBERS],
         dates=["date"],
-        optional=[*_OPTIONAL_TEXTS, *_OPTIONAL_NUMBERS, "coverage"],
+        optional=[*_OPTIONAL_TEXTS, *_OPTIONAL_NUMBERS, *TRUST_NUMBERS],
         aliases={"time": "date", "tonnage": "tonnage_mgt", "mgt": "tonnage_mgt"},
         options=options,
     )
 
-    def says(column: str, *starts: str) -> "pd.Series | bool":
-        return column in rows and rows[column].str.lower().str.startswith(starts)
-
-    reasons = {
-        "rows not measured": rows["sd_mm"].isna() | says("status", "not measured"),
-        "rows without a route": (rows["track"] == UNMAPPED_TRACK) | says("placement", "unmapped"),
-        "rows without a date": says("dated", "false"),
-        "rows whose track is ambiguous": says("placement", "ambiguous"),
-        "rows that cover one rail only": "coverage" in rows and rows["coverage"] <= 0.5,
-        "rows marked as estimates (see --include-estimates)": not estimates
-        and says("estimate", "true", "1", "yes"),
-    }
-    usable = pd.Series(True, rows.index)
-    for why, marked in reasons.items():
-        skipped += Counter({why: int((usable & marked).sum())})
-        usable &= ~(usable & marked)
-    rows = rows if usable.all() else rows[usable]
-    refuse_rows(path, rows["track"] == "", "track is empty")
-    for column in ("date", *needed):
-        refuse_rows(path, rows[column].isna(), f"{column} is empty")
-    for column in (name for name in ("sd_mm", "sd_error_mm", "sd_limit_mm") if name in rows):
-        impossible = (rows[column] < 0) | (rows[column] > LARGEST_SD_MM)
-        refuse_rows(path, impossible, f"{column} must be from 0 to {LARGEST_SD_MM:g} mm, or empty")
+    rows, counts = trusted_rows(rows, rows["sd_mm"].isna(), estimates=estimates)
+    skipped.update(counts)
+    refuse_empty(path, rows, "track", "date", *needed)
+    refuse_impossible_sds(path, rows, ("sd_mm", "sd_error_mm", "sd_limit_mm"))
+    if "sd_limit_mm" in rows:
+        refuse_rows(path, rows["sd_limit_mm"] == 0, "sd_limit_mm is 0; leave it empty where there is none")
     passes = rows.filter(["track", *needed, *_OPTIONAL_NUMBERS]).assign(time_s=epoch_s(rows["date"]))
+    if "sd_limit_mm" in rows and "line_speed_assumed" in rows:
+        passes["assumed_limit_mm"] = passes["sd_limit_mm"].where(says(rows, "line_speed_assumed", *YES))
+        passes["sd_limit_mm"] = passes["sd_limit_mm"].where(passes["assumed_limit_mm"].isna())
     if "source" in rows:
         passes["source"] = rows["source"].str.lower().str.replace("[ -]", "_", regex=True)
     return passes
@@ -118,8 +102,6 @@ def _read_state(folder: Path) -> pd.DataFrame:
 def read_tamping(path: Path, options: TextOptions | None = None) -> pd.DataFrame:
     """Records of `track, start_m, end_m, date`, with the date also as `time_s`."""
     rows = read_table(path, texts=["track"], numbers=["start_m", "end_m"], dates=["date"], options=options)
-    refuse_rows(path, rows["track"] == "", "track is empty")
-    for column in ("start_m", "end_m", "date"):
-        refuse_rows(path, rows[column].isna(), f"{column} is empty")
+    refuse_empty(path, rows, "track", "start_m", "end_m", "date")
     start_m, end_m = np.sort(rows[["start_m", "end_m"]].to_numpy(), axis=1).T
     return rows[["track", "date"]].assign(start_m=start_m, end_m=end_m, time_s=epoch_s(rows["date"]))

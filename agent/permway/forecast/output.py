@@ -1,5 +1,6 @@
 """Writes a plan as CSV files and one report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,14 @@ import pandas as pd
 from permway.forecast import charts
 from permway.forecast.outlook import HORIZON_YEARS
 from permway.forecast.plan import Plan
-from permway.forecast.planning import LIMIT_DATES, by_urgency, unconfirmed
+from permway.forecast.planning import LIMIT_DATES, by_urgency, unconfirmed, work_sites
+from permway.report.frames import show_table
 from permway.report.page import Badge, Page
-from permway.tables.writing import write_csv
+from permway.tables.writing import write_tables
 
 MOST_ROWS, MOST_TRACKS = 500, 12
+# On the page, this stands for a limit date that is not after the latest pass.
+_ALREADY_S = 0.0
 _DATES = ("date", *LIMIT_DATES, "last_pass", "last_maintenance")
 # Column: heading and format.
 _SHOWN = {
@@ -22,13 +26,13 @@ _SHOWN = {
     "model": ("Model", ""),
     "start_m": ("From, m", ",.0f"),
     "end_m": ("To, m", ",.0f"),
-    "segments": ("Segments", "d"),
+    "length_m": ("Length, m", ",.0f"),
     "limit_date": ("Limit date", ""),
     "limit_earliest": ("Earliest", ""),
     "limit_latest": ("Latest", ""),
-    "p_over_limit": ("Chance", ".0%"),
+    "p_over_limit": ("Chance of being over", ".0%"),
     "last_pass": ("Latest pass", ""),
-    "last_sd_mm": ("It read, mm", ".2f"),
+    "last_sd_mm": ("Latest reading, mm", ".2f"),
     "sd_mm": ("Forecast, mm", ".2f"),
     "worst_sd_mm": ("Worst forecast, mm", ".2f"),
     "limit_mm": ("Limit, mm", ".2f"),
@@ -41,15 +45,12 @@ _SHOWN = {
 }
 
 
-def write_plan(plan: Plan, folder: Path, most_charts: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def write_plan(plan: Plan, folder: Path, most_charts: int, inputs: Sequence[Path | None] = ()) -> None:
     tables = {"forecast": plan.forecasts, "maintenance": plan.listed, "work_sites": plan.sites}
-    for name, table in (tables | {"backtest": plan.ranking}).items():
-        if table is None:
-            # An earlier run's ranking must not pass for this one's.
-            (folder / f"{name}.csv").unlink(missing_ok=True)
-        else:
-            write_csv(folder / f"{name}.csv", table.columns, _readable(table).itertuples(index=False))
+    tables = {name: _readable(table) for name, table in tables.items()}
+    write_tables(
+        folder, tables | {"backtest": None if plan.ranking is None else _readable(plan.ranking)}, inputs
+    )
     _report(plan, most_charts).write(folder / "report.html")
 
 
@@ -75,9 +76,13 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _show(page: Page, table: pd.DataFrame, empty: str) -> None:
-    names = [name for name in _SHOWN if name in table]
-    rows = _readable(table.head(MOST_ROWS))[names].itertuples(index=False)
-    page.table([_SHOWN[name][0] for name in names], rows, dict(_SHOWN.values()), empty)
+    first = table.head(MOST_ROWS).filter(list(_SHOWN))
+    shown = _readable(first)
+    for name in first.filter(LIMIT_DATES):
+        shown[name] = shown[name].astype(object).where(first[name].notna(), "not in sight")
+        shown.loc[first[name] == _ALREADY_S, name] = Badge("already", "intervention")
+    headings, formats = ({name: each[at] for name, each in _SHOWN.items()} for at in (0, 1))
+    show_table(page, shown, formats, headings, empty)
     if len(table) > MOST_ROWS:
         page.text(f"The first {MOST_ROWS} of {len(table)}. The CSV files hold them all.")
 
@@ -103,11 +108,21 @@ def _report(plan: Plan, most_charts: int) -> Page:
     curves = charts.forecast_curves(plan.histories, plan.model, request.at_s)
     for name in ("sd_mm", "low_mm", "high_mm"):
         curves[name][forecasts[name].isna()] = np.nan
+    dates_s = plan.listed[list(LIMIT_DATES)]
+    listed = plan.listed.assign(**dates_s.mask(dates_s.le(plan.listed["last_pass"], axis=0), _ALREADY_S))
+    page.heading("Work sites")
+    page.text(
+        "Neighbouring segments of the maintenance list, most urgent first. "
+        "A site is due when its first segment is."
+    )
+    _show(page, work_sites(listed), "No work is due.")
+
     page.heading("Along the line")
     tracks = ranked["track"].unique()
     for track in tracks[:MOST_TRACKS]:
         page.figure(
-            charts.heat_map(plan.histories, curves, track), "Measured below the dashed line, forecast above."
+            charts.heat_map(plan.histories, curves, track),
+            "The level's standard deviation: measured below the dashed line, forecast above.",
         )
     if len(tracks) > MOST_TRACKS:
         page.text(f"These are the {MOST_TRACKS} most urgent of {len(tracks)} tracks.")
@@ -118,15 +133,13 @@ def _report(plan: Plan, most_charts: int) -> Page:
         charts.history_chart(plan.histories, curves, charted), f"The menu has {scope}, most urgent first."
     )
 
-    page.heading("Work sites")
-    _show(page, plan.sites, "No work is due.")
     page.heading("Maintenance list")
     page.text(
         f"Segments with a chance of at least {request.least_probability:.0%} of being over their limit by "
-        f"{_day(plan)}. Earliest and latest are when the 95 % bounds reach it; a dash is more than "
-        f"{HORIZON_YEARS:g} years away. A segment already over has the date of its latest pass."
+        f"{_day(plan)}. Earliest and latest are when the 95 % bounds reach it. "
+        f"'Not in sight' is more than {HORIZON_YEARS:g} years away."
     )
-    _show(page, plan.listed.drop(columns=["last_pass", "last_sd_mm"]), "No segment is at risk.")
+    _show(page, listed.drop(columns="last_pass"), "No segment is at risk.")
     if len(doubtful := unconfirmed(forecasts, plan.listed)):
         page.subheading("To confirm")
         page.text("These read over their limit on the latest pass, but are not on the list.")

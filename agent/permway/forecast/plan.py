@@ -1,5 +1,6 @@
 """A whole forecast, from the user's files to everything that is written out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,8 +17,9 @@ from permway.forecast.inputs import read_passes, read_tamping
 from permway.forecast.models import ModelSettings
 from permway.forecast.outlook import HORIZON_YEARS, Fitted
 from permway.position.locator import ASSUMED_LINE_SPEED_KMH
-from permway.recording_car.rows import look_alike_tracks
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
+from permway.tables.rows import look_alike_tracks
+from permway.tables.segments import left_out
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,7 +60,7 @@ def make_plan(paths: Sequence[Path], request: Request) -> Plan:
         raise InputError(f"--model {request.model}: choose from {', '.join(fitters)}")
     histories, notes = _histories(paths, request)
     notes += look_alike_tracks(histories.segments["track"])
-    histories = _with_limits(histories, request, notes)
+    histories = planning.with_extents(_with_limits(histories, request, notes))
     if request.tamping is not None:
         records = read_tamping(request.tamping, request.reading)
         histories = planning.since_tamping(histories, records[records["time_s"] <= request.at_s])
@@ -92,20 +94,23 @@ def _histories(paths: Sequence[Path], request: Request) -> tuple[Histories, list
         raise InputError(f"{where}: {error}") from None
     skipped["passes after the forecast date"] = int(later.sum())
     skipped["repeated rows"] = len(passes) - len(histories.time_s)
-    return histories, [f"Left out, {why}: {count}." for why, count in skipped.items() if count]
+    return histories, left_out(skipped)
 
 
 def _with_limits(histories: Histories, request: Request, notes: list[str]) -> Histories:
+    limit_mm = histories.segments["limit_mm"]
     if request.limit_mm is not None:
-        cleared = replace(histories, segments=histories.segments.assign(limit_mm=request.limit_mm))
-        return planning.with_extents(cleared, request.limit_mm)
-    speed_kmh = request.line_speed_kmh or ASSUMED_LINE_SPEED_KMH
-    levels_mm = request.limits.for_speed(speed_kmh).level_sd_mm
-    if not levels_mm:
-        raise InputError(f"the configuration has no level_sd_mm at {speed_kmh:g} km/h; give --limit-mm")
-    if request.line_speed_kmh is None and histories.segments["limit_mm"].isna().any():
-        notes.append(
-            f"The limit of {levels_mm[0]:g} mm rests on an assumed line speed of {speed_kmh:g} km/h; "
-            "give --line-speed-kmh or --limit-mm."
-        )
-    return planning.with_extents(histories, levels_mm[0])
+        limit_mm = request.limit_mm
+    elif (unknown := limit_mm.isna()).any():
+        speed_kmh = request.line_speed_kmh or ASSUMED_LINE_SPEED_KMH
+        if request.line_speed_kmh is None:
+            limit_mm = limit_mm.fillna(histories.segments["assumed_limit_mm"])
+        limit_mm = limit_mm.fillna(next(iter(request.limits.for_speed(speed_kmh).level_sd_mm), math.nan))
+        if limit_mm.hasnans:
+            raise InputError(f"the configuration has no level_sd_mm at {speed_kmh:g} km/h; give --limit-mm")
+        if request.line_speed_kmh is None:
+            notes.append(
+                f"The limit of {limit_mm[unknown].iloc[0]:g} mm rests on an assumed line speed of "
+                f"{speed_kmh:g} km/h; give --line-speed-kmh or --limit-mm."
+            )
+    return replace(histories, segments=histories.segments.assign(limit_mm=limit_mm))

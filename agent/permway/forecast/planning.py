@@ -15,7 +15,7 @@ USUAL_SEGMENT_M = 100.0
 LIMIT_DATES = ("limit_date", "limit_earliest", "limit_latest")
 
 
-def with_extents(histories: Histories, limit_mm: float) -> Histories:
+def with_extents(histories: Histories, limit_mm: float = np.nan) -> Histories:
     """Give every segment an end, from the spacing of the starts, and this limit if it has none."""
     segments = histories.segments
     spacing_m = segments.groupby("track", observed=True)["start_m"].diff().round(3).mode()

@@ -2,3 +2,5 @@
 
 # The `source` of its rows in a segment table.
 RECORDING_CAR = "recording_car"
+# The track of a table that names none.
+UNNAMED_TRACK = "main"

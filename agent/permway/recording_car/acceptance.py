@@ -16,13 +16,16 @@ from permway.recording_car.comparison import (
     gain_by_wavelength,
     paired,
 )
-from permway.recording_car.runs import Run
+from permway.recording_car.grid import Run
+from permway.report.figures import COLOURS, plot, trace
+from permway.report.frames import show_table
 from permway.report.page import Badge, Page
 from permway.samples import Floats
-from permway.tables.writing import write_csv
+from permway.tables.writing import write_tables
 
 MOST_CHARTED_PASSES = 6
 MOST_CHARTED_CELLS = 40_000
+_CHANNELS = {"d1_left_mm": "left rail", "d1_right_mm": "right rail", "d1_mm": "mean of the rails"}
 _HEADINGS = {
     "pass": "Pass",
     "channel": "Channel",
@@ -36,7 +39,13 @@ _HEADINGS = {
 
 
 def compare_passes(
-    passes: Sequence[Run], car: Run, folder: Path, *, segment_m: int, search_m: float
+    passes: Sequence[Run],
+    car: Run,
+    folder: Path,
+    *,
+    segment_m: int,
+    search_m: float,
+    inputs: Sequence[Path] = (),
 ) -> list[str]:
     """Returns what to tell the user. Passes are numbered in the order of their file."""
     compared, notes = {}, []
@@ -64,9 +73,7 @@ def compare_passes(
     segments = pd.concat({n: each.segments for n, each in compared.items()}, names=["pass"]).reset_index(
         level=0
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, table in (("comparison", figures), ("segment_comparison", segments.round(4))):
-        write_csv(folder / f"{name}.csv", table.columns, table.itertuples(index=False))
+    write_tables(folder, {"comparison": figures, "segment_comparison": segments.round(4)}, inputs)
     _report(compared, car, figures, segments, notes).write(folder / "comparison.html")
     shown = figures.rename(columns=_HEADINGS).to_string(index=False, na_rep="-")
     return [shown, *notes, f"Report: {folder / 'comparison.html'}"]
@@ -93,26 +100,27 @@ def _report(
     page.text(
         f"Two recording cars are expected to agree within {REPRODUCIBILITY_MM} mm at the 95th percentile."
     )
-    page.table(_HEADINGS.values(), figures[list(_HEADINGS)].itertuples(index=False))
+    shown = figures.replace({"channel": _CHANNELS})
+    show_table(page, shown, dict.fromkeys(shown.columns[3:], ".3f"), _HEADINGS)
 
     profiles, gains, offsets, scatter = (list[dict[str, Any]]() for _ in range(4))
+    car_shown = slice(0, 0)
     # A browser cannot draw a long run whole, so the start of the shared stretch is shown.
-    for number, each in list(compared.items())[:MOST_CHARTED_PASSES]:
+    for (number, each), colour in zip(compared.items(), COLOURS[:MOST_CHARTED_PASSES], strict=False):
         name, channel = f"Pass {number}", list(each.channels)[-1]
         measured, reference = paired(each.run, car, channel)
         first = int(np.argmax(np.isfinite(measured - reference)))
         shown = slice(first, first + MOST_CHARTED_CELLS)
-        if not profiles:
-            profiles.append(
-                _trace("Recording car", car.chainage_m[shown], reference[shown], colour="#000000")
-            )
-        profiles.append(_trace(name, car.chainage_m[shown], measured[shown]))
-        gains.append(_trace(name, *gain_by_wavelength(measured, reference)))
-        scatter.append(_trace(name, each.segments["car_sd_mm"], each.segments["sd_mm"], "markers"))
+        if first >= car_shown.stop or first < car_shown.start - MOST_CHARTED_CELLS // 10:
+            car_shown = shown
+            profiles.append(_trace("Recording car", COLOURS[7], car.chainage_m[shown], reference[shown]))
+        profiles.append(_trace(name, colour, car.chainage_m[shown], measured[shown]))
+        gains.append(_trace(name, colour, *gain_by_wavelength(measured, reference)))
+        scatter.append(_trace(name, colour, each.segments["car_sd_mm"], each.segments["sd_mm"], "markers"))
         if each.alignment:
-            offsets.append(_trace(name, each.alignment.chainage_m, each.alignment.offset_m))
+            offsets.append(_trace(name, colour, each.alignment.chainage_m, each.alignment.offset_m))
     equal = np.array([0.0, segments["car_sd_mm"].max()])
-    scatter.append(_trace("Equal", equal, equal, colour="#6b7280"))
+    scatter.append(_trace("Equal", COLOURS[6], equal, equal))
     for heading, traces, x_title, y_title in (
         ("Profiles", profiles, "Chainage, m (at most the first 10 km)", "D1 level, mm"),
         ("Segments", scatter, "Recording car's SD, mm", "On-board SD, mm"),
@@ -121,19 +129,10 @@ def _report(
     ):
         if traces:
             page.heading(heading)
-            y_axis = {"title": {"text": y_title}, "rangemode": "tozero"}
-            layout = {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis, "showlegend": True}
-            page.figure({"data": traces, "layout": layout})
+            page.figure(plot(traces, x_title, y_title, from_zero=True))
     return page
 
 
-def _trace(name: str, x: Floats, y: Floats, mode: str = "lines", colour: str | None = None) -> dict[str, Any]:
-    line = {"width": 1.2} | ({"color": colour} if colour else {})
-    return {
-        "type": "scatter",
-        "name": name,
-        "x": np.asarray(x),
-        "y": np.asarray(y, np.float32),
-        "mode": mode,
-        "line": line,
-    }
+def _trace(name: str, colour: str, x: Floats, y: Floats, mode: str = "lines") -> dict[str, Any]:
+    style = {"line": {"width": 1.2, "color": colour}, "marker": {"color": colour}, "showlegend": True}
+    return trace(name, np.asarray(x), np.asarray(y, np.float32), mode, **style)

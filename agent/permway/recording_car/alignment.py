@@ -1,14 +1,16 @@
 """Moves a run onto another's chainage, by cross-correlation in windows, so that the offset may drift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage, signal
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, ndimage
 
 from permway.errors import InputError
 from permway.measurement import CELL_M
-from permway.recording_car.runs import Run
+from permway.recording_car.grid import Run
 from permway.samples import Bools, Floats, Ints
 
 Basis = Literal["auto", "curvature", "level"]
@@ -16,6 +18,7 @@ Basis = Literal["auto", "curvature", "level"]
 DEFAULT_SEARCH_M = 100.0
 STEP_CELLS = 400
 CURVATURE_SMOOTHING_M = 8.0
+_WINDOWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +43,11 @@ class NoMatchError(InputError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Alignment:
     """At each matched `chainage_m` of the base, how much too high the run's chainage read."""
 
-    run: Run
+    recorded: Run
     basis: str
     chainage_m: Floats
     offset_m: Floats
@@ -52,6 +55,16 @@ class Alignment:
 
     def offset_at(self, chainage_m: Floats) -> Floats:
         return np.asarray(np.interp(chainage_m, self.chainage_m, self.offset_m))
+
+    @cached_property
+    def run(self) -> Run:
+        """On the base's chainage."""
+        return self.moved(list(self.recorded.channels))
+
+    def moved(self, names: list[str]) -> Run:
+        run = replace(self.recorded, channels={name: self.recorded.channels[name] for name in names})
+        read_m = run.chainage_m
+        return run.placed_at(read_m - np.interp(read_m, self.chainage_m + self.offset_m, self.offset_m))
 
 
 def align(run: Run, base: Run, by: Basis = "auto", search_m: float = DEFAULT_SEARCH_M) -> Alignment:
@@ -84,7 +97,9 @@ def _channels(run: Run, base: Run, basis: str) -> list[str]:
 
 def _match(run: Run, base: Run, basis: str, search_m: float, start: Alignment | None) -> Alignment | None:
     method, reach = _METHODS[basis], max(round(search_m / CELL_M), 2)
-    centres_m, scores = _scores(start.run if start else run, base, basis, reach)
+    centres_m, scores = _scores(
+        start.moved(_channels(run, base, basis)) if start else run, base, basis, reach
+    )
     if not len(scores):
         return None
     path, windows = _best_path(scores, method.drift_cost), np.arange(len(scores))
@@ -104,8 +119,7 @@ def _match(run: Run, base: Run, basis: str, search_m: float, start: Alignment | 
     offset_m = np.insert(offset_m, ends, offset_m[[0, -1]] + drift * beyond_m)
     if np.any(np.diff(chainage_m + offset_m) <= 0):
         return None
-    moved = run.placed_at(run.chainage_m - np.interp(run.chainage_m, chainage_m + offset_m, offset_m))
-    return Alignment(moved, basis, chainage_m, offset_m, np.pad(peak[good], 1, constant_values=np.nan))
+    return Alignment(run, basis, chainage_m, offset_m, np.pad(peak[good], 1, constant_values=np.nan))
 
 
 def _scores(run: Run, base: Run, basis: str, reach: int) -> tuple[Floats, Floats]:
@@ -116,27 +130,46 @@ def _scores(run: Run, base: Run, basis: str, reach: int) -> tuple[Floats, Floats
         [_feature(run.cells(name, base.first_cell - reach, count + 2 * reach), basis) for name in names]
     )
     width = min(_METHODS[basis].window_cells, count)
-    centres_m, scores = [], []
-    telling = _transitions(fixed[0]) if basis == "curvature" else np.ones(count, bool)
-    for first in np.linspace(0, count - width, int(np.ceil((count - width) / STEP_CELLS)) + 1).astype(int):
-        own, other = fixed[:, first : first + width], sliding[:, first : first + width + 2 * reach]
-        has_own, has_other = np.isfinite(own), np.isfinite(other)
-        own, other = np.nan_to_num(own), np.nan_to_num(other)
-        shared = _slide(has_other.astype(float), has_own.astype(float)) >= max(width, STEP_CELLS) / 2
-        if shared.any() and telling[first + width // 6 : first + width - width // 6].any():
-            energies = np.stack(
-                [_slide(other**2, has_own.astype(float)), _slide(has_other.astype(float), own**2)]
-            )
-            # A stretch that is almost flat would match anything.
-            energies = np.maximum(energies, 1e-3 * energies.max() + 1e-24)
-            scores.append(shared * _slide(other, own) / np.sqrt(energies.prod(axis=0)))
-            # A drifting offset is measured where the signal is, which need not be the window's middle.
-            weights = (own**2 * has_other[:, reach:-reach]).sum(axis=0) + 1e-30
-            centres_m.append(
-                (base.first_cell + first + np.average(np.arange(width), weights=weights)) * CELL_M
-            )
-    apart = np.diff(np.maximum.accumulate(centres_m or [0.0]), prepend=-np.inf)[: len(scores)] > 10.0
-    return np.array(centres_m)[apart], np.array(scores)[apart]
+    firsts = np.linspace(0, count - width, int(np.ceil((count - width) / STEP_CELLS)) + 1).astype(int)
+    if basis == "curvature":
+        telling = _transitions(fixed[0])
+        firsts = firsts[[telling[at + width // 6 : at + width - width // 6].any() for at in firsts]]
+    parts = [
+        _correlate(
+            sliding_window_view(fixed, width, axis=1)[:, some],
+            sliding_window_view(sliding, width + 2 * reach, axis=1)[:, some],
+        )
+        for some in np.array_split(firsts, len(firsts) // _WINDOWS_AT_ONCE + 1)
+    ]
+    covered, centres, scores = map(np.concatenate, zip(*parts, strict=True))
+    centres_m = (base.first_cell + firsts + centres)[covered] * CELL_M
+    apart = np.diff(np.maximum.accumulate(centres_m), prepend=-np.inf) > 10.0
+    return centres_m[apart], scores[covered][apart]
+
+
+def _correlate(own: Floats, other: Floats) -> tuple[Bools, Floats, Floats]:
+    """By window: whether both have enough of it, its centre in cells, and the correlation at each lag.
+
+    The arrays are channels by windows by cells, and `other` reaches further on both sides.
+    """
+    width, lags = own.shape[-1], other.shape[-1] - own.shape[-1] + 1
+    size = fft.next_fast_len(other.shape[-1], real=True)
+    has_own, has_other = np.isfinite(own), np.isfinite(other)
+    own, other = np.where(has_own, own, 0.0), np.where(has_other, other, 0.0)
+    # The powers 0, 1 and 2 of each, whose products give the overlap, the covariance and both energies.
+    ours = [fft.rfft(each, size).conj() for each in (has_own, own, own**2)]
+    theirs = [fft.rfft(each, size) for each in (has_other, other, other**2)]
+    overlap, product, *both = (
+        fft.irfft((ours[one] * theirs[two]).sum(axis=0), size)[:, :lags]
+        for one, two in ((0, 0), (1, 1), (0, 2), (2, 0))
+    )
+    shared = overlap.round() >= max(width, STEP_CELLS) / 2
+    # A stretch that is almost flat would match anything.
+    energies = np.maximum(both, 1e-3 * np.max(both, axis=(0, 2), keepdims=True) + 1e-24)
+    # A drifting offset is measured where the signal is, which need not be the window's middle.
+    weights = (own**2 * has_other[..., lags // 2 : lags // 2 + width]).sum(axis=0) + 1e-30
+    centres = weights @ np.arange(width) / weights.sum(axis=1)
+    return shared.any(axis=1), centres, shared * product / np.sqrt(energies.prod(axis=0))
 
 
 def _feature(values: Floats, basis: str) -> Floats:
@@ -153,10 +186,6 @@ def _transitions(change: Floats) -> Bools:
     size = np.abs(change[np.isfinite(change)])
     least = max(20 * np.quantile(size, 0.25), 0.1 * size.max()) if size.size else 0.0
     return np.abs(change) > least
-
-
-def _slide(longer: Floats, shorter: Floats) -> Floats:
-    return np.asarray(signal.fftconvolve(longer, shorter[:, ::-1], "valid", axes=1).sum(axis=0))
 
 
 def _best_path(scores: Floats, drift_cost: float) -> Ints:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import signal
+from numpy.lib.stride_tricks import sliding_window_view
 
 from permway.errors import InputError
 from permway.measurement import CELL_M
 from permway.recording_car.alignment import DEFAULT_SEARCH_M, Alignment, NoMatchError, align
+from permway.recording_car.grid import Run
 from permway.recording_car.indices import segment_table
-from permway.recording_car.runs import Run
 from permway.samples import Floats
 
 LEVELS = ("d1_left_mm", "d1_right_mm", "d1_mm")
@@ -57,15 +57,17 @@ def agreement(measured_mm: Floats, reference_mm: Floats) -> Agreement | None:
 
 
 def compare(onboard: Run, car: Run, segment_m: int = 100, search_m: float = DEFAULT_SEARCH_M) -> Comparison:
+    # A short pass must not cost as much as the whole of a long run.
+    near = car.between(*onboard.chainage_m[[0, -1]] + (search_m + segment_m) * np.array([-1, 1]))
     try:
-        alignment = align(onboard, car, "level", search_m)
+        alignment = align(onboard, near, "level", search_m)
     except NoMatchError:
         alignment = None
     run = alignment.run if alignment else onboard
     channels = {
         name: found
         for name in LEVELS
-        if name in run.channels and name in car.channels and (found := agreement(*paired(run, car, name)))
+        if name in run.channels and name in car.channels and (found := agreement(*paired(run, near, name)))
     }
     if not channels:
         spans = " and ".join(f"{r.chainage_m[0]:.0f} to {r.chainage_m[-1]:.0f} m" for r in (onboard, car))
@@ -74,7 +76,7 @@ def compare(onboard: Run, car: Run, segment_m: int = 100, search_m: float = DEFA
             f"level: they cover {spans}"
         )
     keys, figures = ["start_m", "end_m"], ["sd_mm", "peak_mm"]
-    ours, theirs = (segment_table(each, segment_m)[keys + figures].dropna() for each in (run, car))
+    ours, theirs = (segment_table(each, segment_m)[keys + figures].dropna() for each in (run, near))
     return Comparison(
         run, alignment, channels, ours.merge(theirs.set_index(keys).add_prefix("car_"), on=keys)
     )
@@ -89,8 +91,13 @@ def paired(run: Run, car: Run, channel: str) -> tuple[Floats, Floats]:
 def gain_by_wavelength(measured_mm: Floats, reference_mm: Floats) -> tuple[Floats, Floats]:
     """Wavelengths within D1, in metres, and the gain at each."""
     both = np.isfinite(measured_mm) & np.isfinite(reference_mm)
-    measured, reference = np.where(both, measured_mm, 0.0), np.where(both, reference_mm, 0.0)
-    welch = {"fs": 1 / CELL_M, "nperseg": round(SHORTEST_OVERLAP_M / CELL_M)}
-    per_m, shared = signal.csd(reference, measured, **welch)
+    width = round(SHORTEST_OVERLAP_M / CELL_M)
+    per_m = np.fft.rfftfreq(width, CELL_M)
     inside = (per_m >= 1 / 25) & (per_m <= 1 / 3)
-    return 1 / per_m[inside], np.abs(shared[inside]) / signal.welch(reference, **welch)[1][inside]
+    # Welch's method. Importing scipy.signal for it would take longer than the whole comparison.
+    measured, reference = (
+        np.fft.rfft(sliding_window_view(np.where(both, each, 0.0), width)[:: width // 2] * np.hanning(width))
+        for each in (measured_mm, reference_mm)
+    )
+    shared, own = ((each * reference.conj()).sum(axis=0)[inside] for each in (measured, reference))
+    return 1 / per_m[inside], np.abs(shared) / own.real

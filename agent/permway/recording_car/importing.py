@@ -7,15 +7,22 @@ import pandas as pd
 
 from permway.errors import InputError
 from permway.recording_car.alignment import Basis, NoMatchError, align
+from permway.recording_car.grid import Run
 from permway.recording_car.indices import segment_table
-from permway.recording_car.runs import Run
-from permway.tables.writing import write_csv
+from permway.tables.rows import look_alike_tracks
+from permway.tables.writing import write_tables
 
 OFFSET_COLUMNS = ("run", "track", "basis", "chainage_m", "offset_m", "correlation")
 
 
 def import_runs(
-    runs: Sequence[Run], folder: Path, *, segment_m: int, by: Basis | None, search_m: float
+    runs: Sequence[Run],
+    folder: Path,
+    *,
+    segment_m: int,
+    by: Basis | None,
+    search_m: float,
+    inputs: Sequence[Path] = (),
 ) -> list[str]:
     """Returns what to tell the user. A track's earliest run gives the chainage, unless `by` is None."""
     for run in runs:
@@ -53,10 +60,11 @@ def import_runs(
         pd.DataFrame({"track": run.track, "chainage_m": run.chainage_m, "date": run.date, **run.channels})
         for run in placed
     ]
-    folder.mkdir(parents=True, exist_ok=True)
-    write_csv(folder / "segments.csv", segments.columns, segments.itertuples(index=False))
-    write_csv(folder / "offsets.csv", OFFSET_COLUMNS, offsets)
+    write_tables(
+        folder, {"segments": segments, "offsets": pd.DataFrame(offsets, columns=OFFSET_COLUMNS)}, inputs
+    )
     pd.concat(profiles).to_parquet(folder / "aligned.parquet", index=False)
+    lines += look_alike_tracks(segments["track"])
     return [*lines, f"{segments['sd_mm'].notna().sum()} measured segments: {folder / 'segments.csv'}"]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from permway.measurement import CELL_M
 from permway.recording_car import RECORDING_CAR
-from permway.recording_car.runs import Run
+from permway.recording_car.grid import Run
 from permway.records import Status
 from permway.samples import Floats
 
@@ -53,9 +53,8 @@ def segment_table(run: Run, segment_m: int = 100) -> pd.DataFrame:
             peaks[channel] = pd.Series(np.nanmax(np.abs(cells[rows]), axis=1), rows)
 
     def by_rail(pattern: str, together: str) -> tuple[pd.DataFrame, pd.Series]:
-        return figures.reindex(columns=[pattern.format(rail) for rail in _RAILS]), figures.reindex(
-            columns=[together]
-        )[together]
+        columns = figures.reindex(columns=[*map(pattern.format, _RAILS), together])
+        return columns.drop(columns=together), columns[together]
 
     level, mean_level = by_rail("sd_{}_mm", "mean_level_sd_mm")
     alignment, mean_alignment = by_rail("alignment_sd_{}_mm", "alignment_sd_mm")

@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import interpolate, ndimage, signal
+from scipy import ndimage
 
 from permway.config.logs import TextOptions
-from permway.dsp.fir import centred_kernel
+from permway.dsp.fir import Kernel, centred_kernel
 from permway.errors import InputError
 from permway.geometry.bands import D1
 from permway.measurement import CELL_M
-from permway.recording_car.rows import refuse_rows
+from permway.recording_car import UNNAMED_TRACK
+from permway.recording_car.grid import LONGEST_STEP_M, Run, on_grid
 from permway.samples import Floats, Ints
 from permway.tables import read_table
+from permway.tables.rows import refuse_rows
 
 LONGEST_RUN_M = 1_000_000.0
-# Coarser sampling cannot hold a 3 m wave. A longer step is a gap.
-LONGEST_STEP_M = 1.05
 SHORTEST_STRETCH_M = 25.0
-UNNAMED_TRACK = "main"
 
 # Columns that hold all wavelengths, and the channel that each becomes once it is filtered to D1.
 _UNFILTERED = {
@@ -57,32 +56,6 @@ class RunOptions:
     reading: TextOptions = field(default_factory=TextOptions)
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One pass, by rising chainage from cell `first_cell`. NaN is not measured."""
-
-    name: str
-    track: str
-    date: datetime | None
-    first_cell: int
-    channels: Mapping[str, Floats]
-    filtered: bool = False
-
-    @property
-    def chainage_m(self) -> Floats:
-        return (self.first_cell + np.arange(len(next(iter(self.channels.values()))))) * CELL_M
-
-    def cells(self, channel: str, first_cell: int, count: int) -> Floats:
-        """Any range of cells, with NaN outside the run."""
-        values, index = self.channels[channel], first_cell - self.first_cell + np.arange(count)
-        return np.where((index >= 0) & (index < len(values)), values.take(index, mode="clip"), np.nan)
-
-    def placed_at(self, chainage_m: Floats) -> "Run":
-        """The same values, were their true chainage this."""
-        first_cell, channels = _on_grid(chainage_m, self.channels)
-        return replace(self, first_cell=first_cell, channels=channels)
-
-
 def read_run(path: Path, options: RunOptions) -> Run:
     run, *others = read_runs(path, options)
     if others:
@@ -97,7 +70,9 @@ def read_runs(path: Path, options: RunOptions) -> list[Run]:
     """Every pass in a recording car's file or a replay's profile."""
     rows = _read_rows(path, options)
     to_filter = {
-        raw: name for raw, name in _UNFILTERED.items() if raw in rows and (raw == name or name not in rows)
+        raw: name
+        for raw, name in _UNFILTERED.items()
+        if raw in rows and (raw == name or name not in rows or raw in options.mapping)
     }
     columns = {name: name for name in CHANNELS if name in rows} | {
         name: raw for raw, name in to_filter.items()
@@ -111,7 +86,7 @@ def read_runs(path: Path, options: RunOptions) -> list[Run]:
             if (step_m := part["chainage_m"].diff().median()) > LONGEST_STEP_M:
                 raise InputError(f"{path}: samples are {step_m:g} m apart, but D1 needs one every metre")
             values = {name: part[column].to_numpy() for name, column in columns.items()}
-            first_cell, channels = _on_grid(part["chainage_m"].to_numpy(), values)
+            first_cell, channels = on_grid(part["chainage_m"].to_numpy(), values)
             filtering = [] if options.already_d1 else list(to_filter.values())
             channels |= {name: _to_d1(channels[name]) for name in filtering}
             if "d1_left_mm" in channels and "d1_right_mm" in channels:
@@ -132,15 +107,14 @@ def _read_rows(path: Path, options: RunOptions) -> pd.DataFrame:
     for name in options.mapping.keys() - set(names):
         raise InputError(f"--map {name}: choose from {', '.join(names)}")
     aliases = {heading: name for name, headings in _HEADINGS.items() for heading in headings}
-    aliases |= {heading: name for name, heading in options.mapping.items()}
-    optional = set(names) - options.mapping.keys()
     rows = read_table(
         path,
         texts=["track"],
         numbers=_NUMBERS,
         dates=["date"],
-        optional=optional,
+        optional=names,
         aliases=aliases,
+        chosen=options.mapping,
         options=options.reading,
     )
     advice = (
@@ -153,7 +127,7 @@ def _read_rows(path: Path, options: RunOptions) -> pd.DataFrame:
         raise InputError(f"{path}: no geometry, such as d1_left_mm or level_left_mm, {advice}")
     if not any(name in rows for name in _PLACES):
         raise InputError(f"{path}: no chainage_m, or km and metres, {advice}")
-    if "chainage_m" not in rows:
+    if "chainage_m" not in rows or ("km" in options.mapping and "km" in rows):
         rows["chainage_m"] = 1000 * rows.get("km", 0.0) + rows.get("metres", 0.0)
     refuse_rows(path, rows["chainage_m"].isna() & rows[measured].notna().any(axis=1), "the chainage is empty")
     if "track" not in rows or rows["track"].nunique() == 1:
@@ -189,28 +163,13 @@ def _passes(chainage_m: Floats) -> Iterator[Ints]:
             yield rising[np.diff(np.maximum.accumulate(chainage_m[rising]), prepend=-np.inf) > 1e-6]
 
 
-def _on_grid(chainage_m: Floats, channels: Mapping[str, Floats]) -> tuple[int, dict[str, Floats]]:
-    """By splines, as straight lines between samples would shave the peaks of short waves."""
-    first_cell = int(np.ceil(chainage_m[0] / CELL_M - 1e-3))
-    grid_m = np.arange(first_cell, int(np.floor(chainage_m[-1] / CELL_M + 1e-3)) + 1) * CELL_M
-    gridded = {name: np.full(len(grid_m), np.nan) for name in channels}
-    for name, values in channels.items():
-        known = np.flatnonzero(np.isfinite(values))
-        for stretch in np.split(known, np.flatnonzero(np.diff(chainage_m[known]) > LONGEST_STEP_M) + 1):
-            if len(stretch) >= 4:
-                at_m = chainage_m[stretch]
-                inside = slice(*np.searchsorted(grid_m, [at_m[0] - 1e-3, at_m[-1] + 1e-3]))
-                gridded[name][inside] = interpolate.CubicSpline(at_m, values[stretch])(grid_m[inside])
-    return first_cell, gridded
-
-
 def _to_d1(values: Floats) -> Floats:
     """Each unbroken stretch is mirrored through its ends, so that the filter need not lose 60 m there."""
     taps = centred_kernel(D1.gain, 1 / CELL_M, D1.reach)
-    taps -= taps.mean()
+    kernel = Kernel(taps - taps.mean())
     filtered = np.full(len(values), np.nan)
     for (stretch,) in ndimage.find_objects(ndimage.label(np.isfinite(values))[0]):
         if len(values[stretch]) * CELL_M >= SHORTEST_STRETCH_M:
             padded = np.pad(values[stretch], D1.reach, "reflect", reflect_type="odd")
-            filtered[stretch] = signal.oaconvolve(padded, taps, "valid")
+            filtered[stretch] = kernel.apply(padded)
     return filtered

@@ -1,11 +1,11 @@
-"""Turns a plotly figure into JSON that is safe inside a page, without importing plotly."""
+"""Plotly figures as plain data, and as JSON that is safe inside a page, without importing plotly."""
 
 import base64
 import datetime
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,17 @@ _TEMPLATE = {
 }
 _TYPED_ARRAYS = {"f4", "f8", "i1", "i2", "i4", "u1", "u2", "u4"}
 _TEMPLATE_TAG = re.compile(r"&lt;(/?(?:br|b|extra)>)")
+
+
+def trace(name: str, x: Any, y: Any, mode: str = "lines", **style: Any) -> dict[str, Any]:
+    return {"type": "scatter", "mode": mode, "name": name, "x": x, "y": y, **style}
+
+
+def plot(
+    traces: Sequence[Mapping[str, Any]], x_title: str, y_title: str, *, from_zero: bool = False
+) -> dict[str, Any]:
+    y_axis = {"title": {"text": y_title}, "rangemode": "tozero" if from_zero else "normal"}
+    return {"data": traces, "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis}}
 
 
 def figure_json(figure: Any) -> str:

@@ -19,6 +19,7 @@ Tone = Literal["plain", "good", "alert", "intervention", "immediate"]
 
 _HERE = Path(__file__).parent
 _ROWS_IN_VIEW = 15
+_SHORT_TEXT = 16
 # The page may fetch nothing, whatever a figure asks for.
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; "
@@ -94,10 +95,7 @@ class Page:
             self.text(empty)
             return
         specs = [(formats or {}).get(name) for name in names]
-        styles = [
-            ' class="number"' if any(_is_number(row[index]) for row in listed) else ""
-            for index in range(len(names))
-        ]
+        styles = [_style([row[index] for row in listed]) for index in range(len(names))]
         head = "".join(f"<th{style}>{escape(name)}</th>" for name, style in zip(names, styles, strict=True))
         body = "".join(
             "<tr>"
@@ -154,6 +152,17 @@ def _plotly_script() -> Path:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+
+
+def _style(column: Sequence[object]) -> str:
+    if any(map(_is_number, column)):
+        return ' class="number"'
+    # A date would otherwise break at its hyphens.
+    return (
+        ' class="short"'
+        if all(len(str(getattr(cell, "text", cell))) <= _SHORT_TEXT for cell in column)
+        else ""
+    )
 
 
 def _format(value: object, spec: str | None) -> str:

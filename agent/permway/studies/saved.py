@@ -10,10 +10,12 @@ from permway.errors import InputError
 LARGEST_BYTES = 64 << 20
 
 
-class SavedModel(BaseModel):
-    """A subclass declares `kind` and `version` as its first fields, each a Literal with a default."""
-
+class Part(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class SavedModel(Part):
+    """A subclass declares `kind` and `version` as its first fields, each a Literal with a default."""
 
     def save(self, path: Path) -> None:
         path.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from permway.errors import InputError
-from permway.recording_car.rows import refuse_rows
 from permway.tables import column_key
 from permway.tables.names import squeezed
 from permway.tables.numbers import is_missing, is_number
+from permway.tables.rows import refuse_rows
 
 _NUMBER_LIKE = r"\W*\d[\W\deE]*"
 _ANSWERS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}

@@ -53,7 +53,7 @@ def dates_s(array: Any, decimal: str, options: TextOptions) -> Floats:
     else:
         mark = decimal if is_textual(array.type) else "."
         array = array.cast(pa.string())
-        parser = DateParser(options, (text for text in array.unique().to_pylist() if text))
+        parser = DateParser(options, (text.as_py() or "" for text in array.unique()))
         try:
             seconds = date_cells(array, parser, options).dense()
         except BadCellError:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cached_property
 
 from permway.config.logs import TextOptions
 from permway.samples import SECONDS_PER_DAY
@@ -79,16 +80,18 @@ class DateParser:
 
     def __init__(self, options: TextOptions, cells: Iterable[str]) -> None:
         self._zone = zone_of(options)
-        self._order: str | None = options.date_order
-        for cell in () if self._order else cells:
-            found = _match(cell)
+        self._given_order, self._cells = options.date_order, cells
+
+    @cached_property
+    def _order(self) -> str | None:
+        """Looked for only once a date needs it: with the year first, every cell would be read in vain."""
+        for found in () if self._given_order else map(_match, self._cells):
             if found and found["a"] and len(found["a"]) < 3 and found["b"].isdigit():
                 if int(found["a"]) > 12 or found["mark"] == ".":
-                    self._order = "dmy"
-                    break
+                    return "dmy"
                 if int(found["b"]) > 12:
-                    self._order = "mdy"
-                    break
+                    return "mdy"
+        return self._given_order
 
     def seconds(self, cell: str) -> float:
         """Epoch seconds, or seconds since midnight for a time alone. NaN if empty; else ValueError."""
@@ -118,7 +121,7 @@ class DateParser:
         elif len(a) == 4:
             order = "ymd"
         elif b.isalpha() or int(a) == int(b):
-            order = "ymd" if self._order == "ymd" else "dmy"
+            order = "ymd" if self._given_order == "ymd" else "dmy"
         elif self._order:
             order = self._order
         else:

@@ -1,6 +1,7 @@
 """Reads a whole table into a DataFrame, with the columns that the caller names checked and converted."""
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +9,13 @@ import numpy as np
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError, require_extra
+from permway.tables.files import read_head, size_of
 from permway.tables.names import Column, column_key, conversion, is_unit, squeezed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from permway.tables.grid import Grid
 
 
 def read_table(
@@ -22,28 +26,39 @@ def read_table(
     dates: Sequence[str] = (),
     optional: Collection[str] = (),
     aliases: Mapping[str, str] | None = None,
+    chosen: Mapping[str, str] | None = None,
     options: TextOptions | None = None,
 ) -> "pd.DataFrame":
     """Delimited text, xlsx or Parquet, indexed by line number.
 
     The named columns come back under those names, in the unit that a name ends with, and must be there
-    unless `optional`. `aliases` maps other headings to them. Dates are in UTC. The remaining columns are
-    named by `column_key`, and are numbers if every cell is one.
+    unless `optional`. `aliases` maps other headings to them, and `chosen` gives the heading that the user
+    picked for a name, which overrules both. Dates are in UTC. The remaining columns are named by
+    `column_key`, and are numbers if every cell is one.
     """
     require_extra("forecast", "pandas")
     import pandas as pd
 
     from permway.tables.arrow import BadCellError
     from permway.tables.columns import dates_s, numbers_of, numbers_or_texts, texts_of
-    from permway.tables.grid import read_grid
 
-    options, aliases = options or TextOptions(), aliases or {}
+    options, aliases, chosen = options or TextOptions(), aliases or {}, chosen or {}
     names = [*texts, *numbers, *dates]
     spellings = {name: [name, *(old for old, new in aliases.items() if new == name)] for name in names}
+    spellings |= {name: [heading] for name, heading in chosen.items()}
     known = {key for group in spellings.values() for name in group for key, _ in Column.of(name).readings()}
-    grid = read_grid(path, options, known)
-    found = {name: match for name in names if (match := _find(path, grid.columns, spellings[name]))}
-    if absent := [name for name in names if name not in found and name not in optional]:
+    grid = _read_grid(path, options, known)
+    found = {
+        name: match for name, heading in chosen.items() if (match := _pick(path, grid.columns, name, heading))
+    }
+    picked = {index for index, _ in found.values()}
+    if len(picked) < len(found):
+        raise InputError(f"{path}: one column is chosen twice among {', '.join(chosen.values())}")
+    for name in names:
+        if name not in chosen and (match := _find(path, grid.columns, spellings[name])):
+            found |= {} if match[0] in picked else {name: match}
+    needed = [name for name in names if name in chosen or name not in optional]
+    if absent := [spellings[name][0] for name in needed if name not in found]:
         headings = ", ".join(column.heading for column in grid.columns[:30] if column.heading)
         raise InputError(f"{path}: no column {', '.join(map(repr, absent))}; the columns are {headings}")
 
@@ -71,12 +86,41 @@ def read_table(
     return pd.DataFrame(frame, index=pd.Index(grid.lines, name="line"), copy=False)
 
 
+def _read_grid(path: Path, options: TextOptions, known: Collection[str]) -> "Grid":
+    from permway.tables.grid import check_size, parquet_grid, text_grid
+    from permway.tables.workbook import workbook_grid
+
+    check_size(path, size_of(path))
+    magic = read_head(path, 4)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path}: an old or password-protected workbook; save it as xlsx or CSV")
+    if magic == b"PAR1":
+        return parquet_grid(path, options)
+    return workbook_grid(path, options, known) if magic == b"PK\x03\x04" else text_grid(path, options, known)
+
+
+def _split_unit(name: str) -> tuple[str, str]:
+    stem, _, unit = name.rpartition("_")
+    return (stem, unit) if stem and is_unit(unit) else (name, "")
+
+
+def _pick(path: Path, columns: Sequence[Column], name: str, heading: str) -> tuple[int, float] | None:
+    """The column with that heading, in full or without its unit, and the factor to the unit of `name`."""
+    for text_of in (attrgetter("heading"), attrgetter("name")):
+        matches = [
+            (index, next((unit for _, unit in column.readings() if is_unit(unit)), ""))
+            for index, column in enumerate(columns)
+            if squeezed(text_of(column)) == squeezed(heading)
+        ]
+        if matches:
+            return _only(path, columns, matches, name)
+    return None
+
+
 def _find(path: Path, columns: Sequence[Column], spellings: Sequence[str]) -> tuple[int, float] | None:
     """The column for a name such as `start_m`, and the factor to that unit."""
     for name in spellings:
-        stem, _, unit = name.rpartition("_")
-        if not stem or not is_unit(unit):
-            stem, unit = name, ""
+        stem, unit = _split_unit(name)
         for key in dict.fromkeys((squeezed(name), squeezed(stem))):
             matches = [
                 (index, given)
@@ -84,12 +128,20 @@ def _find(path: Path, columns: Sequence[Column], spellings: Sequence[str]) -> tu
                 for reading, given in column.readings()[: None if unit else 1]
                 if reading == key
             ]
-            if len(matches) > 1:
-                places = " and ".join(str(index + 1) for index, _ in matches)
-                raise InputError(f"{path}: columns {places} could each be '{name}'; rename all but one")
-            for index, given in matches:
-                factor = conversion(given, unit) if given and unit else 1.0
-                if factor is None:
-                    raise InputError(f"{path}, column '{columns[index].heading}': '{given}' is not in {unit}")
-                return index, factor
+            if matches:
+                return _only(path, columns, matches, name)
     return None
+
+
+def _only(
+    path: Path, columns: Sequence[Column], matches: list[tuple[int, str]], name: str
+) -> tuple[int, float]:
+    """`matches` are columns, each with the unit that its heading gives."""
+    if len(matches) > 1:
+        places = " and ".join(str(index + 1) for index, _ in matches)
+        raise InputError(f"{path}: columns {places} could each be '{name}'; rename all but one")
+    (index, given), unit = matches[0], _split_unit(name)[1]
+    factor = conversion(given, unit) if given and unit else 1.0
+    if factor is None:
+        raise InputError(f"{path}, column '{columns[index].heading}': '{given}' is not in {unit}")
+    return index, factor

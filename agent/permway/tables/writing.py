@@ -2,16 +2,22 @@
 
 import csv
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
+from permway.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
+_ROWS_AT_ONCE = 50_000
 Rows = Iterable[Iterable[object]]
 
 
@@ -59,10 +65,34 @@ class CsvWriter:
     def write(self, rows: Rows) -> None:
         self._writer.writerows(map(_cell, row) for row in rows)
 
+    def write_frame(self, frame: "pd.DataFrame") -> None:
+        """As `write`, but each different value of a column is converted only once."""
+        for first in range(0, len(frame), _ROWS_AT_ONCE):
+            columns = []
+            for _, column in frame.iloc[first : first + _ROWS_AT_ONCE].items():
+                codes, values = column.factorize()
+                # A missing value has the code -1.
+                columns.append(np.array([*map(str, map(_cell, values.tolist())), ""], object)[codes].tolist())
+            self._writer.writerows(zip(*columns, strict=True))
 
-def write_csv(target: Path | TextIO, columns: Sequence[str], rows: Rows) -> None:
-    if isinstance(target, Path):
-        with CsvWriter.open(target, columns) as writer:
-            writer.write(rows)
-    else:
-        CsvWriter(target, columns).write(rows)
+
+def write_csv(path: Path, columns: Sequence[str], rows: Rows) -> None:
+    with CsvWriter.open(path, columns) as writer:
+        writer.write(rows)
+
+
+def write_tables(
+    folder: Path, tables: Mapping[str, "pd.DataFrame | None"], inputs: Iterable[Path | None] = ()
+) -> None:
+    """A CSV file for each, unless one would replace an input. None removes what an earlier run left."""
+    paths = {folder / f"{name}.csv": table for name, table in tables.items()}
+    for given in filter(None, inputs):
+        if any(path.exists() and path.samefile(given) for path in paths):
+            raise InputError(f"{given}: the results would overwrite this input; choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, table in paths.items():
+        if table is None:
+            path.unlink(missing_ok=True)
+        else:
+            with CsvWriter.open(path, list(table.columns)) as writer:
+                writer.write_frame(table)

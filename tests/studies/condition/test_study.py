@@ -122,3 +122,24 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, old, new, message):
     (tmp_path / "m.json").write_text(PAPER.model_dump_json().replace(old, new))
     with pytest.raises(InputError, match=message):
         ConditionModel.load(tmp_path / "m.json")
+
+
+@pytest.mark.parametrize(
+    "mark", [{"placement": "ambiguous"}, {"placement": "unmapped"}, {"estimate": True}, {"coverage": 0.5}]
+)
+def test_rows_that_the_agent_would_not_trust_are_left_out(study, mark):
+    doubtful = TABLE.head(200).assign(sd_left_mm=9.0, **mark)
+    found = study(pd.concat([TABLE, doubtful]))
+    assert found.model == study(TABLE).model
+    assert found.notes[0].startswith("Left out") and found.notes[0].endswith(": 200.")
+
+
+def test_a_code_for_missing_is_not_taken_for_a_deviation(study):
+    with pytest.raises(InputError, match="line 2: sd_left_mm must be from 0 to 50 mm"):
+        study(TABLE.assign(sd_left_mm=[999, *TABLE["sd_left_mm"][1:]]))
+
+
+def test_a_model_that_does_worse_than_assuming_no_change_is_called_out(study):
+    backwards = PAPER.model_copy(update={"coefficients": {"level": -1.0}})
+    assert any("do not rely on it" in note for note in study(TABLE, backwards).notes)
+    assert not study(TABLE).notes

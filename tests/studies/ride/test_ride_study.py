@@ -150,3 +150,17 @@ def test_the_output_of_replay_is_studied_as_it_is(permway, tmp_path):
     assert {"speed_kmh", "sd_mm"} <= set(found.model.inputs)
     assert found.model.limit == 0.75
     assert found.predictions["predicted"].corr(found.predictions["measured"]) > 0.6
+
+
+def test_the_chosen_vehicle_column_overrules_one_called_vehicle(study):
+    table = SMALL.assign(family="class " + SMALL["vehicle"], vehicle="any")
+    found = study(table, FitOptions(clusters=1), vehicle="family")
+    assert set(found.model.vehicles) == set(table["family"])
+
+
+def test_the_results_never_overwrite_the_table(permway, tmp_path):
+    SMALL.to_csv(table := tmp_path / "predictions.csv", index=False)
+    before = table.read_bytes()
+    done = permway("study", "ride", table, "--out", tmp_path, "--clusters", 1, check=False)
+    assert "would overwrite this input" in done.stderr
+    assert (list(tmp_path.iterdir()), table.read_bytes()) == ([table], before)

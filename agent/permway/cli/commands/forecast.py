@@ -1,12 +1,12 @@
 """`permway forecast`."""
 
-import math
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from permway.cli.options import Estimates, Out, listed_numbers, number
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
@@ -15,16 +15,6 @@ Over = Literal["time", "tonnage"]
 
 def register(app: typer.Typer) -> None:
     app.command()(forecast)
-
-
-def _finite(value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter("must be a number")
-    return value
-
-
-def _number(text: str, least: float = 0.01, most: float | None = None) -> object:
-    return typer.Option(help=text, min=least, max=most, callback=_finite, metavar="NUMBER")
 
 
 @takes_table_options
@@ -37,26 +27,24 @@ def forecast(
         ),
     ],
     at: Annotated[str, typer.Option(metavar="DATE", help="The date to forecast for, e.g. 2027-06-01.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the tables and the report.")],
+    out: Out,
     model: Annotated[
         str, typer.Option(help="auto, linear, markov, kriging, kalman or kalman-paper.")
     ] = "auto",
-    limit_mm: Annotated[float | None, _number("One limit for all segments.")] = None,
-    line_speed_kmh: Annotated[float | None, _number("Sets the limit where the table has none.")] = None,
+    limit_mm: Annotated[float | None, number("One limit for all segments.")] = None,
+    line_speed_kmh: Annotated[float | None, number("Sets the limit where the table has none.")] = None,
     config: Annotated[Path | None, typer.Option(help="Take limits and line speed from this file.")] = None,
     over: Annotated[Over, typer.Option(help="Tonnage needs the accumulated column tonnage_mgt.")] = "time",
-    mgt_per_year: Annotated[float | None, _number("Traffic to come. Default: as in the last year.")] = None,
+    mgt_per_year: Annotated[float | None, number("Traffic to come. Default: as in the last year.")] = None,
     tamping: Annotated[Path | None, typer.Option(help="Records of track, start_m, end_m, date.")] = None,
-    include_estimates: Annotated[
-        bool, typer.Option(help="Use rows from an unconfirmed vehicle model.")
-    ] = False,
-    probability: Annotated[float, _number("List segments with at least this chance.", 0, 1)] = 0.1,
-    join_m: Annotated[float, _number("Join listed segments across gaps up to this long.", 0)] = 0.0,
+    include_estimates: Estimates = False,
+    probability: Annotated[float, number("List segments with at least this chance.", 0, 1)] = 0.1,
+    join_m: Annotated[float, number("Join listed segments across gaps up to this long.", 0)] = 0.0,
     markov_bounds: Annotated[
         str, typer.Option(metavar="MM,MM,MM", help="Between the states.")
     ] = "0.9,1.8,2.7",
-    markov_step_days: Annotated[float, _number("The Markov chain's step.")] = 28.0,
-    kalman_step_days: Annotated[float, _number("The fixed step of kalman-paper.")] = 1.5,
+    markov_step_days: Annotated[float, number("The Markov chain's step.")] = 28.0,
+    kalman_step_days: Annotated[float, number("The fixed step of kalman-paper.")] = 1.5,
     backtest: Annotated[bool, typer.Option(help="Rank all models on these passes.")] = True,
     charts: Annotated[int, typer.Option(min=1, help="Chart this many segments in the report.")] = 1000,
     *,
@@ -74,10 +62,7 @@ def forecast(
         date = datetime.fromisoformat(at)
     except ValueError:
         raise InputError(f"--at {at}: write the date as year-month-day, such as 2027-06-01") from None
-    try:
-        bounds_mm = tuple(map(float, markov_bounds.split(",")))
-    except ValueError:
-        raise InputError(f"--markov-bounds {markov_bounds}: expected numbers such as 0.9,1.8,2.7") from None
+    bounds_mm = listed_numbers("--markov-bounds", [markov_bounds])
     settings = load_config(config) if config else Settings()
     request = Request(
         at_s=date.replace(tzinfo=date.tzinfo or UTC).timestamp(),
@@ -96,8 +81,5 @@ def forecast(
         reading=table_options(reading),
     )
     plan = make_plan(tables, request)
-    written = [out / f"{name}.csv" for name in ("forecast", "maintenance", "work_sites", "backtest")]
-    for path in {each.resolve() for each in written} & {each.resolve() for each in (*tables, tamping or out)}:
-        raise InputError(f"{path}: the results would overwrite this input; choose another --out")
-    write_plan(plan, out, charts)
+    write_plan(plan, out, charts, [*tables, tamping])
     typer.echo("\n".join([*summary(plan), f"Report: {out / 'report.html'}"]))

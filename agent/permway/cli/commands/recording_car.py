@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from permway.cli.options import Out
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 By = Literal["auto", "curvature", "level", "none"]
 
-Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")]
 Track = Annotated[
     str | None, typer.Option(help="The track's name, or the one to take from a file of several.")
 ]
@@ -74,7 +74,7 @@ def import_(
 
     runs = [run for file in files for run in read_runs(file, options)]
     by = None if align_by == "none" else align_by
-    typer.echo("\n".join(import_runs(runs, out, segment_m=segment_m, by=by, search_m=search_m)))
+    typer.echo("\n".join(import_runs(runs, out, segment_m=segment_m, by=by, search_m=search_m, inputs=files)))
 
 
 @takes_table_options
@@ -101,4 +101,7 @@ def compare(
     passes = [run for run in passes if run.track == reference.track] or passes
     if len(tracks := sorted({run.track for run in passes})) > 1:
         raise InputError(f"{profile}: has the tracks {', '.join(tracks)}; choose the car's with --track")
-    typer.echo("\n".join(compare_passes(passes, reference, out, segment_m=segment_m, search_m=search_m)))
+    lines = compare_passes(
+        passes, reference, out, segment_m=segment_m, search_m=search_m, inputs=[car, profile]
+    )
+    typer.echo("\n".join(lines))

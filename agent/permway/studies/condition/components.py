@@ -7,6 +7,7 @@ import pandas as pd
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 from permway.samples import Floats
+from permway.studies.condition.inspections import is_alignment
 
 EXPLAINED_SHARE = 0.85
 
@@ -55,12 +56,9 @@ def principal_components(correlations: pd.DataFrame, count: int | None = None) -
     leaders = np.abs(loadings).argmax(axis=0)
     loadings = (loadings * np.sign(loadings[leaders, range(len(leaders))]))[:, np.argsort(leaders)]
 
-    kinds = [
-        "alignment" if name.startswith("alignment") else "level"
-        for name in correlations.index[np.sort(leaders)]
-    ]
+    kinds = ["alignment" if is_alignment(name) else "level" for name in correlations.index[np.sort(leaders)]]
     members = [np.abs(loadings).argmax(axis=1) == at for at in range(len(kinds))]
-    if len(kinds) == 1 and len({name.startswith("alignment") for name in correlations.index}) > 1:
+    if len(kinds) == 1 and len({is_alignment(name) for name in correlations.index}) > 1:
         kinds = ["geometry"]
     names = [kind if kinds.count(kind) == 1 else f"{kind}_{at + 1}" for at, kind in enumerate(kinds)]
     return Components(

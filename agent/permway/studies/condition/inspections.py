@@ -7,9 +7,10 @@ import pandas as pd
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError
-from permway.recording_car.rows import look_alike_tracks, refuse_rows
-from permway.recording_car.runs import UNNAMED_TRACK
+from permway.recording_car import UNNAMED_TRACK
 from permway.tables import read_table
+from permway.tables.rows import look_alike_tracks, refuse_empty
+from permway.tables.segments import TRUST_NUMBERS, TRUST_TEXTS, left_out, refuse_impossible_sds, trusted_rows
 
 KEYS = ["track", "start_m"]
 # Each quantity is taken by rail where the table allows, or else as one column.
@@ -20,15 +21,15 @@ _PAPER_HEADINGS = dict(zip(("sdll_l", "sdll_r", "sda_l", "sda_r"), (*LEVEL[0], *
 
 
 def read_inspections(
-    path: Path, options: TextOptions, indicators: Sequence[str] | None = None
+    path: Path, options: TextOptions, indicators: Sequence[str] | None = None, *, estimates: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row per segment and day, in order, with `track, start_m, date` and the indicators; and notes."""
     rows = read_table(
         path,
-        texts=["track"],
-        numbers=["start_m", *INDICATORS],
+        texts=["track", *TRUST_TEXTS],
+        numbers=["start_m", *INDICATORS, *TRUST_NUMBERS],
         dates=["date"],
-        optional={"track", *INDICATORS} - set(indicators or ()),
+        optional={"track", *INDICATORS, *TRUST_TEXTS, *TRUST_NUMBERS} - set(indicators or ()),
         aliases={"time": "date", "segment": "start_m", "tseg": "start_m", **_PAPER_HEADINGS},
         options=options,
     )
@@ -38,22 +39,24 @@ def read_inspections(
         indicators = [name for group in groups for name in group if name in held]
     if not indicators:
         raise InputError(f"{path}: no standard deviations; the study reads {', '.join(INDICATORS)}")
-    complete = rows.dropna(subset=indicators)
+    complete, skipped = trusted_rows(rows, rows[list(indicators)].isna().any(axis=1), estimates=estimates)
     if complete.empty:
-        raise InputError(f"{path}: no row has all of {', '.join(indicators)}")
-    for column in ("start_m", "date"):
-        refuse_rows(path, complete[column].isna(), f"{column} is empty")
-    for column in indicators:
-        refuse_rows(path, complete[column] < 0, f"{column} is negative")
+        causes = " ".join(left_out(skipped))
+        raise InputError(f"{path}: no usable row has all of {', '.join(indicators)}. {causes}")
+    refuse_empty(path, complete, "start_m", "date", *complete.filter(["track"]))
+    refuse_impossible_sds(path, complete, indicators)
+
     dated = complete.assign(track=complete.get("track", UNNAMED_TRACK), date=complete["date"].dt.floor("D"))
     distinct = dated[[*KEYS, "date", *indicators]].drop_duplicates()
     inspections = distinct.groupby([*KEYS, "date"], as_index=False).mean()
-    counts = {
-        "Rows left out for lack of a standard deviation": len(rows) - len(complete),
-        "Rows merged with another of the same segment and day": len(complete) - len(inspections),
-    }
-    notes = [f"{what}: {count}." for what, count in counts.items() if count]
+    notes = left_out(skipped)
+    if merged := len(complete) - len(inspections):
+        notes.append(f"Rows merged with another of the same segment and day: {merged}.")
     return inspections, notes + look_alike_tracks(inspections["track"])
+
+
+def is_alignment(indicator: str) -> bool:
+    return indicator.startswith("alignment")
 
 
 def indicators_of(inspections: pd.DataFrame) -> list[str]:
@@ -63,7 +66,7 @@ def indicators_of(inspections: pd.DataFrame) -> list[str]:
 def needs_work(rows: pd.DataFrame, level_limit_mm: float, alignment_limit_mm: float) -> pd.Series:
     """The condition: whether any standard deviation is over its limit."""
     names = indicators_of(rows)
-    limits_mm = [alignment_limit_mm if name.startswith("alignment") else level_limit_mm for name in names]
+    limits_mm = [alignment_limit_mm if is_alignment(name) else level_limit_mm for name in names]
     return (rows[names] > limits_mm).any(axis=1)
 
 

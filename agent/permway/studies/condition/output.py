@@ -1,21 +1,32 @@
 """Writes a study as CSV files, the model and one report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from permway.report.figures import plot, trace
+from permway.report.frames import label, show_table
 from permway.report.page import Page
 from permway.studies.condition.diagnostics import HIGH_VIF
 from permway.studies.condition.fitting import Fit
+from permway.studies.condition.inspections import is_alignment
 from permway.studies.condition.scores import CUT_OFF, hosmer_lemeshow
 from permway.studies.condition.study import UNCHANGED, VALIDATION, Study
-from permway.tables.writing import write_csv
+from permway.tables.writing import write_tables
 
 MOST_LISTED = 100
-_FORMATS = dict.fromkeys(("success rate", "sensitivity", "specificity", "share", "probability"), ".1%")
+MOST_POINTS = 2000
+_FORMATS = {
+    **dict.fromkeys(("success_rate", "sensitivity", "specificity", "share", "probability"), ".1%"),
+    **dict.fromkeys(("roc_area", "roc_area_low", "roc_area_high"), ".3f"),
+    **dict.fromkeys(("p_value", "roc_p_value"), ".2g"),
+}
+_HEADINGS = {"start_m": "From, m", "days": "Days since inspected", "probability": "Chance of needing work"}
 
 
-def write_study(study: Study, folder: Path) -> list[str]:
+def write_study(study: Study, folder: Path, inputs: Sequence[Path | None] = ()) -> list[str]:
     """Returns what to tell the user."""
     tables = {
         "scores": study.scores,
@@ -31,13 +42,11 @@ def write_study(study: Study, folder: Path) -> list[str]:
             "statistics": pd.DataFrame(_statistics(fit).items(), columns=["statistic", "value"]),
         }
     tables = {name: _with_days(table) for name, table in tables.items()}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table.columns, table.itertuples(index=False))
+    write_tables(folder, tables, inputs)
     if fit:
         study.model.save(folder / "model.json")
     _report(study, tables).write(folder / "report.html")
-    figures = [f"{label}: {value}" for label, value in _headline(study).items()]
+    figures = [f"{name}: {value}" for name, value in _headline(study).items()]
     return [*figures, *study.notes, f"Report: {folder / 'report.html'}"]
 
 
@@ -67,54 +76,63 @@ def _statistics(fit: Fit) -> dict[str, float | str]:
 
 def _headline(study: Study) -> dict[str, str]:
     scores = study.scores.set_index("trial").loc[VALIDATION]
-    shown = {"sensitivity": "sensitivity", "specificity": "specificity", "ROC area": "roc_area"}
     day = study.predictions["date"].iloc[0].date()
     due = int((study.predictions["probability"] >= CUT_OFF).sum())
     return {
         f"Likely to need work by {day}": f"{due} of {len(study.predictions)}",
         **{
-            f"Validated {label}": f"{scores[name]:.2f}"
-            for label, name in shown.items()
+            f"Validated {words}": format(scores[name], spec)
+            for name, words, spec in (
+                ("sensitivity", "sensitivity", ".0%"),
+                ("specificity", "specificity", ".0%"),
+                ("roc_area", "ROC area", ".2f"),
+            )
             if pd.notna(scores[name])
         },
     }
 
 
 def _report(study: Study, tables: dict[str, pd.DataFrame]) -> Page:
-    limits = (
-        f"{study.model.level_limit_mm:g} mm in level or {study.model.alignment_limit_mm:g} mm in alignment"
+    model = study.model
+    limits = dict.fromkeys(
+        f"{model.alignment_limit_mm:g} mm in alignment"
+        if is_alignment(name)
+        else f"{model.level_limit_mm:g} mm in level"
+        for name in model.indicators
     )
-    page = Page("Track condition study", f"A segment needs work if a standard deviation is over {limits}")
+    page = Page(
+        "Track condition study", f"A segment needs work if a standard deviation is over {' or '.join(limits)}"
+    )
 
     def show(heading: str, text: str, table: pd.DataFrame) -> None:
         page.heading(heading)
         page.text(text)
-        page.table(
-            [name.replace("_", " ") for name in table.columns], table.itertuples(index=False), _FORMATS
-        )
+        correlations = dict.fromkeys(table.filter(regex="^r_"), "z.2f")
+        show_table(page, table, _FORMATS | correlations, _HEADINGS)
 
     page.facts(_headline(study))
+    page.text(
+        "Sensitivity is the share of the segments needing work that the model foresaw, and specificity the "
+        "share of the sound ones that it left alone. A ROC area of 0.5 is a guess, and 1 is perfect."
+    )
     for note in study.notes:
         page.note(note)
+    likeliest = (
+        tables["predictions"].sort_values("probability", ascending=False, kind="stable").head(MOST_LISTED)
+    )
+    show("Predictions", f"The {len(likeliest)} likeliest to need work. predictions.csv has all.", likeliest)
     show(
         "Validation",
-        f"At a cut-off of {CUT_OFF}. The model is worth using where it beats '{UNCHANGED}', which repeats "
-        "the condition found before them.",
+        f"A chance of {CUT_OFF:.0%} or more counts as a yes. The model is worth using where it beats "
+        f"'{UNCHANGED}', which repeats the condition found before the last two inspections.",
         tables["scores"],
     )
-    curves = [
-        {
-            "type": "scatter",
-            "mode": "lines",
-            "name": name,
-            "x": curve["false_alarm_rate"],
-            "y": curve["sensitivity"],
-        }
-        for name, curve in study.roc.groupby("trial", sort=False)
-    ]
+    curves = []
+    for name, curve in study.roc.groupby("trial", sort=False):
+        points = curve.iloc[np.linspace(0, len(curve) - 1, min(len(curve), MOST_POINTS)).astype(int)]
+        curves.append(trace(name, points["false_alarm_rate"], points["sensitivity"]))
     if curves:
-        axes = {"xaxis": {"title": {"text": "1 - specificity"}}, "yaxis": {"title": {"text": "Sensitivity"}}}
-        page.figure({"data": curves, "layout": axes}, "ROC curves")
+        page.figure(plot(curves, "False alarms: 1 - specificity", "Sensitivity"), "ROC curves")
     if study.fit:
         show(
             "Odds ratios",
@@ -124,7 +142,7 @@ def _report(study: Study, tables: dict[str, pd.DataFrame]) -> Page:
         show(
             "Statistics",
             "A Hosmer-Lemeshow p-value under 0.05, or a KMO under 0.5, is a warning.",
-            tables["statistics"],
+            tables["statistics"].assign(statistic=tables["statistics"]["statistic"].map(label)),
         )
         show("Collinearity", f"A VIF over {HIGH_VIF:g} is high.", tables["collinearity"])
         show(
@@ -132,8 +150,4 @@ def _report(study: Study, tables: dict[str, pd.DataFrame]) -> Page:
             "After varimax rotation. Weights apply to standardised indicators.",
             tables["components"],
         )
-    likeliest = (
-        tables["predictions"].sort_values("probability", ascending=False, kind="stable").head(MOST_LISTED)
-    )
-    show("Predictions", f"The {len(likeliest)} likeliest to need work. predictions.csv has all.", likeliest)
     return page

@@ -51,13 +51,13 @@ def score(probability: Floats, condition: Bools) -> Scores:
 
 def roc_curve(probability: Floats, condition: Bools) -> pd.DataFrame:
     """From the strictest cut-off to the most lenient. Both conditions must occur."""
-    counts = pd.crosstab(probability, condition).sort_index(ascending=False)
-    shares = counts.cumsum() / counts.sum()
+    cut_offs, which = np.unique(probability, return_inverse=True)
+    false, true = (np.r_[0, np.cumsum(np.bincount(which, each)[::-1])] for each in (~condition, condition))
     return pd.DataFrame(
         {
-            "cut_off": np.r_[1.0, counts.index],
-            "false_alarm_rate": np.r_[0.0, shares[False]],
-            "sensitivity": np.r_[0.0, shares[True]],
+            "cut_off": np.r_[1.0, cut_offs[::-1]],
+            "false_alarm_rate": false / false[-1],
+            "sensitivity": true / true[-1],
         }
     )
 

@@ -41,16 +41,21 @@ class Study:
 
 
 def run_study(
-    path: Path, reading: TextOptions, how: FitOptions | ConditionModel, at: datetime | None = None
+    path: Path,
+    reading: TextOptions,
+    how: FitOptions | ConditionModel,
+    at: datetime | None = None,
+    *,
+    estimates: bool = False,
 ) -> Study:
     given = how.indicators if isinstance(how, ConditionModel) else None
-    inspections, notes = read_inspections(path, reading, given)
+    inspections, notes = read_inspections(path, reading, given, estimates=estimates)
     try:
-        fit, model = (
-            (None, how)
-            if isinstance(how, ConditionModel)
-            else (made := fit_model(inspections, how), made.model)
-        )
+        if isinstance(how, ConditionModel):
+            fit, model = None, how
+        else:
+            fit = fit_model(inspections, how)
+            model = fit.model
         predictions = predict(inspections, model, at)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -78,6 +83,10 @@ def run_study(
         for name, rows in trials.items()
     }
     scores = {name: score(*pair) for name, pair in pairs.items()}
+    if (scores[VALIDATION].roc_area or 0.0) < (scores[UNCHANGED].roc_area or 0.0):
+        notes.append(
+            "On the last two inspections, assuming no change did better than the model: do not rely on it."
+        )
     curves = [
         roc_curve(*pairs[name]).assign(trial=name) for name in pairs if scores[name].roc_area is not None
     ]

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError
-from permway.recording_car.rows import epoch_s
 from permway.samples import SECONDS_PER_DAY, Bools, Floats, Ints
 from permway.tables.arrow import BadCellError
 from permway.tables.columns import dates_s
 from permway.tables.dates import DateParser
+from permway.tables.rows import epoch_s
 
 _CLOCK_ONLY = r"(?i)\d\d?:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?(?:[ap]m)?"
 _ZONED = r"(?i):\d\d(?:[.,]\d+)? ?(?:z|[a-z]{3,4}|[+-]\d\d?:?(?:\d\d)?)$"
@@ -45,7 +45,7 @@ def read_clock(path: Path, texts: pd.Series, options: TextOptions) -> pd.DataFra
     dayless = texts.str.fullmatch(_CLOCK_ONLY).to_numpy(bool)
     try:
         instant_s = dates_s(
-            pa.array([text or None for text in texts.mask(dayless, "")], "string"), ".", options
+            pa.array(texts.mask(dayless | (texts == "")).to_numpy(), "string", from_pandas=True), ".", options
         )
     except BadCellError as error:
         raise InputError(f"{path}, line {texts.index[error.row]}, column '{texts.name}': {error}") from None

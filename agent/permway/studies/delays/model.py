@@ -5,26 +5,24 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, model_validator
+from pydantic import model_validator
 
 from permway.errors import InputError
 from permway.samples import Floats
 from permway.studies.delays.transitions import lengths_by_period_km, transition
-from permway.studies.saved import SavedModel
+from permway.studies.saved import Part, SavedModel
 
 
-class Covariate(BaseModel):
-    model_config = SavedModel.model_config
+class Covariate(Part):
     name: str
     mean: float
     low: float
     high: float
 
 
-class Baseline(BaseModel):
+class Baseline(Part):
     """The cumulative hazard of a trip's nth primary delay, in mean weather."""
 
-    model_config = SavedModel.model_config
     event_number: int
     events: int
     km: list[float]

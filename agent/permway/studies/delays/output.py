@@ -1,36 +1,37 @@
 """Writes a study as CSV files, the model and one report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from permway.report.figures import plot, trace
+from permway.report.frames import label, show_table
 from permway.report.page import Page
 from permway.studies.delays.estimation import LEAST_EVENTS
 from permway.studies.delays.fitting import Fit
 from permway.studies.delays.model import state_names
 from permway.studies.delays.study import Study
-from permway.studies.presenting import plot, show_table, trace, write_tables
+from permway.tables.writing import write_tables
 
 MOST_CURVES, MOST_LISTED = 4, 20
-_FORMATS = {"p value": ".2g", **dict.fromkeys(("hazard ratio", "low", "high"), ".4f")}
+_FORMATS = {"p_value": ".2g", **dict.fromkeys(("hazard_ratio", "low", "high"), ".4f")}
 
 
-def write_study(study: Study, folder: Path) -> list[str]:
+def write_study(study: Study, folder: Path, inputs: Sequence[Path | None] = ()) -> list[str]:
     """Returns what to tell the user."""
     tables = {"survival": study.survival, "punctuality": study.punctuality, "predictions": study.predictions}
     lines = [f"{label}: {value}" for label, value in _headline(study).items()]
     if fit := study.fit:
         tables |= {"hazard_ratios": fit.hazard_ratios, "tests": fit.tests, "sections": _sections(fit)}
-        tables |= {"change_search": fit.search} if len(fit.search) else {}
+        tables |= {"change_search": fit.search if len(fit.search) else None}
         lines += [
             f"{row.model}, {row.term}: hazard ratio {row.hazard_ratio:.4f} ({row.low:.4f} to {row.high:.4f})"
             for row in fit.hazard_ratios.itertuples()
         ]
-    write_tables(folder, tables)
+    write_tables(folder, tables, inputs)
     if fit:
         study.model.save(folder / "model.json")
-        if not len(fit.search):
-            (folder / "change_search.csv").unlink(missing_ok=True)
     _report(study).write(folder / "report.html")
     return [*lines, *study.notes, f"Report: {folder / 'report.html'}"]
 
@@ -84,10 +85,10 @@ def _report(study: Study) -> Page:
     )
 
     page.heading("Predictions")
-    ends = study.predictions.groupby("run").tail(1).drop(columns=["run", "from_km"])
+    ends = study.predictions.groupby("run").tail(1).drop(columns=["line", "run", "from_km"])
     worst = ends.sort_values("punctual", kind="stable").head(MOST_LISTED)
     page.text(f"The {len(worst)} trips least likely to end on time in their weather.")
-    show_table(page, worst, {name.replace("_", " "): ".1%" for name in worst.columns[3:]})
+    show_table(page, worst, dict.fromkeys(worst.columns[2:], ".1%"))
     return page
 
 
@@ -95,13 +96,15 @@ def _show_fit(page: Page, fit: Fit) -> None:
     page.heading("Hazard ratios")
     page.text(
         "The factor on the rate per unit of each term, or on passing a change point, with 95 % bounds. "
-        "Bounds that include 1 show no effect."
+        "Bounds that include 1 show no effect. A ratio of 0.96 for temperature, say, "
+        "means 4 % fewer for each degree warmer."
     )
-    show_table(page, fit.hazard_ratios, _FORMATS)
+    show_table(page, fit.hazard_ratios.assign(model=fit.hazard_ratios["model"].map(label)), _FORMATS)
     page.heading("Tests")
     page.text(
-        "Stratifying shrinks the risk sets, so the paper's statistic is large whatever the data. Judge the "
-        "strata by the held-out trips: there the statistic is the gain in log-likelihood."
+        "A p-value under 0.05 supports the change points, or strata: a rate of its own for a trip's first, "
+        "second and later primary delays. Judge the strata by the held-out trips, where the statistic is the "
+        "gain in log-likelihood. The paper's test is significant whatever the data."
     )
     show_table(page, fit.tests, _FORMATS)
     if len(fit.search):

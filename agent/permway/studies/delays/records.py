@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from permway.config.logs import TextOptions
-from permway.recording_car.rows import refuse_rows
 from permway.samples import SECONDS_PER_DAY
 from permway.studies.delays.clocks import (
     carried_forward_s,
@@ -16,6 +15,7 @@ from permway.studies.delays.clocks import (
     read_clock,
 )
 from permway.tables import read_table
+from permway.tables.rows import refuse_empty, refuse_rows
 
 PLANNED = ["planned_departure", "planned_arrival"]
 ACTUAL = ["actual_departure", "actual_arrival"]
@@ -56,8 +56,7 @@ def read_records(
         notes.append(f"Rows left out because they repeat another exactly: {repeated.sum()}.")
         table = table[~repeated]
     refuse_rows(path, table["trip"] == "", "the trip has no name")
-    for name in ("from_km", "to_km"):
-        refuse_rows(path, table[name].isna(), f"'{name}' is empty")
+    refuse_empty(path, table, "from_km", "to_km")
     refuse_rows(path, table["from_km"] == table["to_km"], "the section has no length")
     clocks = {
         name: read_clock(path, table[name], reading) for name in table if name in ("date", *PLANNED, *ACTUAL)

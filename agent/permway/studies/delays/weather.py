@@ -9,11 +9,11 @@ import pandas as pd
 
 from permway.config.logs import TextOptions
 from permway.errors import InputError
-from permway.recording_car.rows import epoch_s, refuse_rows
 from permway.samples import Floats
 from permway.studies.delays.records import COORDINATES
 from permway.studies.variables import find_column, holds_numbers, numbers_in
 from permway.tables import read_table
+from permway.tables.rows import epoch_s, refuse_rows
 
 _EARTH_RADIUS_KM = 6371.0
 # Where the nearest place lacks an hour, so many are tried in all.

@@ -7,9 +7,9 @@ import pandas as pd
 
 from permway.errors import InputError
 from permway.position.route import Route
-from permway.recording_car.rows import epoch_s
 from permway.samples import KMH_PER_MPS, Floats
 from permway.tables import read_table
+from permway.tables.rows import epoch_s
 
 GEOMETRY = ["sd_mm", "peak_mm", "d2_peak_mm", "twist_peak_mm_per_m", "alignment_sd_mm", "alignment_peak_mm"]
 # A section is sampled at these shares of its length.

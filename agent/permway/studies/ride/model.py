@@ -4,21 +4,17 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from permway.samples import Floats
 from permway.studies.ride.rules import Rules
-from permway.studies.saved import SavedModel
+from permway.studies.saved import Part, SavedModel
 
 # The linear model's output, which the fuzzy model may take as a premise.
 LINEAR_ESTIMATE = "linear estimate"
 
 
-class _Part(BaseModel):
-    model_config = SavedModel.model_config
-
-
-class Premise(_Part):
+class Premise(Part):
     """A Gaussian membership function of one input, and the slope on that input where the rule holds."""
 
     centre: float
@@ -26,13 +22,13 @@ class Premise(_Part):
     slope: float
 
 
-class Rule(_Part):
+class Rule(Part):
     share: float
     premises: dict[str, Premise]
     constant: float
 
 
-class Regression(_Part):
+class Regression(Part):
     """The rules' blended output plus `common` slopes. One rule without premises is a linear regression."""
 
     rules: list[Rule] = Field(min_length=1)
@@ -64,7 +60,7 @@ class Regression(_Part):
         )
 
 
-class Fitted(_Part):
+class Fitted(Part):
     """The two models of one vehicle or of all, with the range of each input that they were fitted on."""
 
     fuzzy: Regression

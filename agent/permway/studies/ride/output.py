@@ -1,22 +1,24 @@
 """Writes a study as CSV files, the model and one report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from permway.report.figures import COLOURS
+from permway.report.figures import COLOURS, plot, trace
+from permway.report.frames import show_table
 from permway.report.page import Page
-from permway.studies.presenting import plot, show_table, trace, write_tables
 from permway.studies.ride.model import Fitted
 from permway.studies.ride.study import POOLED, VEHICLE, Study
 from permway.studies.ride.wording import rules_in_words
+from permway.tables.writing import write_tables
 
 MOST_LISTED, MOST_POINTS, MOST_MEMBERSHIP_PLOTS = 100, 4000, 3
-_FORMATS = {"fuzzy vaf": ".2f", "linear vaf": ".2f", "vaf": ".2f", "share": ".0%"}
+_FORMATS = {"fuzzy_vaf": ".2f", "linear_vaf": ".2f", "vaf": ".2f", "share": ".0%"}
 
 
-def write_study(study: Study, folder: Path) -> list[str]:
+def write_study(study: Study, folder: Path, inputs: Sequence[Path | None] = ()) -> list[str]:
     """Returns what to tell the user."""
     tables = {"scores": study.scores, "predictions": study.predictions}
     if study.trials is not None:
@@ -26,7 +28,7 @@ def write_study(study: Study, folder: Path) -> list[str]:
         ]
         tables["rules"] = pd.concat(rules)[["model", "vehicle", "rule", "share", "if", "then"]]
         tables["cross_validation"] = study.trials
-    write_tables(folder, tables)
+    write_tables(folder, tables, inputs)
     if study.trials is not None:
         study.model.save(folder / "model.json")
     _report(study).write(folder / "report.html")
@@ -56,10 +58,13 @@ def _report(study: Study) -> Page:
     model, rows = study.model, study.predictions
     page = Page("Ride quality study", f"{model.target} from {', '.join(model.inputs)}")
     page.facts(_headline(study))
+    if len(study.scores):
+        page.text(
+            "VAF is the share of the variance that a model accounts for. 'Pooled' is one model for all "
+            "vehicles, and 'as predicted' takes each vehicle's own where that is better."
+        )
     for note in study.notes:
         page.note(note)
-    if len(study.scores):
-        _show_accuracy(page, study)
 
     page.heading("Flagged sections")
     listed = rows.loc[rows["predicted"].abs().sort_values(ascending=False, kind="stable").index]
@@ -73,6 +78,8 @@ def _report(study: Study) -> Page:
             page.text(f"The {MOST_LISTED} highest of {flagged.sum()}. predictions.csv has all.")
         show_table(page, listed[flagged[listed.index]].head(MOST_LISTED))
 
+    if len(study.scores):
+        _show_accuracy(page, study)
     page.heading("Rules")
     page.text(
         "The pooled model. A premise gives its Gaussian's centre ± SD. rules.csv also has each vehicle's."
@@ -107,7 +114,7 @@ def _show_accuracy(page: Page, study: Study) -> None:
         for name, mode in (("predicted", "lines"), ("measured", "markers"))
     ]
     page.figure(plot(curves, "Row", target), f"The first {len(first)} of them, in the table's order.")
-    page.text("VAF is the variance accounted for, in per cent. It ignores a steady offset; RMSE does not.")
+    page.text("VAF, in per cent, ignores a steady offset; RMSE does not.")
     show_table(page, study.scores, _FORMATS)
 
 

@@ -53,15 +53,15 @@ def read_sections(
     if route:
         raise InputError(f"{path}: --route is for joining replay's output, so give its folder")
     labels = ["vehicle", "section", "track"]
-    aliases = _SECTION | ({vehicle: "vehicle"} if vehicle else _VEHICLE)
     # Naming it converts its unit, so that the limit holds.
     usual = [USUAL_TARGET] if (target or USUAL_TARGET) == USUAL_TARGET else []
     return read_table(
         path,
         texts=labels,
         numbers=usual,
-        optional=labels[bool(vehicle) :] + usual,
-        aliases=aliases,
+        optional=labels + usual,
+        aliases=_SECTION | _VEHICLE,
+        chosen={"vehicle": vehicle} if vehicle else None,
         options=reading,
     )
 

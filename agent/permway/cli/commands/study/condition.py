@@ -1,12 +1,12 @@
 """`permway study condition`."""
 
-import math
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from permway.cli.options import Estimates, Out, number
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
@@ -18,15 +18,15 @@ def register(app: typer.Typer) -> None:
 @takes_table_options
 def condition(
     table: Annotated[Path, typer.Argument(help="Level and alignment SDs by segment and inspection date.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
+    out: Out,
     model: Annotated[
         str | None, typer.Option(metavar="FILE|paper", help="Use this model instead of fitting one.")
     ] = None,
     at: Annotated[
         datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The date to predict for.")
     ] = None,
-    level_limit_mm: Annotated[float, typer.Option(help="A level SD over this needs work.")] = 1.2,
-    alignment_limit_mm: Annotated[float, typer.Option(help="An alignment SD over this needs work.")] = 0.8,
+    level_limit_mm: Annotated[float, number("A level SD over this needs work.")] = 1.2,
+    alignment_limit_mm: Annotated[float, number("An alignment SD over this needs work.")] = 0.8,
     components: Annotated[
         int | None, typer.Option(min=1, help="How many principal components to keep.")
     ] = None,
@@ -36,6 +36,7 @@ def condition(
     drop_insignificant: Annotated[
         bool, typer.Option(help="Leave out segment or days if unrelated to the condition.")
     ] = False,
+    include_estimates: Estimates = False,
     *,
     reading: Flags,
 ) -> None:
@@ -46,8 +47,6 @@ def condition(
     from permway.studies.condition.output import write_study
     from permway.studies.condition.study import run_study
 
-    if not (0 < level_limit_mm < math.inf and 0 < alignment_limit_mm < math.inf):
-        raise InputError("--level-limit-mm and --alignment-limit-mm must be positive")
     options = FitOptions(
         level_limit_mm=level_limit_mm,
         alignment_limit_mm=alignment_limit_mm,
@@ -58,5 +57,7 @@ def condition(
     if model and options != FitOptions():
         raise InputError("--model has its own limits and components, so it takes no options of a fit")
     how = options if model is None else PAPER if model == "paper" else ConditionModel.load(Path(model))
-    study = run_study(table, table_options(reading), how, at and at.replace(tzinfo=UTC))
-    typer.echo("\n".join(write_study(study, out)))
+    study = run_study(
+        table, table_options(reading), how, at and at.replace(tzinfo=UTC), estimates=include_estimates
+    )
+    typer.echo("\n".join(write_study(study, out, [table])))

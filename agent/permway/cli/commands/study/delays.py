@@ -1,12 +1,12 @@
 """`permway study delays`."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from permway.cli.lists import listed
+from permway.cli.options import ModelFile, Out, listed_numbers, number, parsed_number
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
@@ -15,19 +15,10 @@ def register(app: typer.Typer) -> None:
     app.command()(delays)
 
 
-def _number(flag: str, text: str) -> float:
-    try:
-        if math.isfinite(value := float(text)):
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"{flag}: {text!r} is not a number")
-
-
 @takes_table_options
 def delays(
     table: Annotated[Path, typer.Argument(help="Running records: a row for each section of each trip.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
+    out: Out,
     covariates: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="The weather columns. Default: all with numbers.")
     ] = None,
@@ -53,14 +44,12 @@ def delays(
         str | None, typer.Option(metavar="ZONE", help="Of the weather's times, if not that of the records.")
     ] = None,
     spots: Annotated[Path | None, typer.Option(metavar="FILE", help="The line's km, lat and lon.")] = None,
-    reach_km: Annotated[float, typer.Option(min=0, help="Use no weather from farther than this.")] = 50.0,
+    reach_km: Annotated[float, number("Use no weather from farther than this.")] = 50.0,
     given: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE,...", help="The curves' weather. Default: the mean."),
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this model instead of fitting one.")
-    ] = None,
+    model: ModelFile = None,
     *,
     reading: Flags,
 ) -> None:
@@ -80,8 +69,8 @@ def delays(
     options = FitOptions(
         covariates=None if covariates is None else tuple(dict.fromkeys(map(column_key, listed(covariates)))),
         primary_min=primary_min,
-        late_min=tuple(_number("--late-min", text) for text in listed(late_min or ["5"])),
-        changes_km=tuple(_number("--change-km", text) for text in listed(change_km)),
+        late_min=listed_numbers("--late-min", late_min or ["5"]),
+        changes_km=listed_numbers("--change-km", change_km),
         search=1 if search is None else search,
     )
     if model and options != FitOptions():
@@ -89,7 +78,7 @@ def delays(
             "--model has its own covariates, limits and change points, so it takes no options of a fit"
         )
     pairs = (text.partition("=") for text in listed(given))
-    steady = {column_key(name): _number(f"--given {name}", value) for name, _, value in pairs}
+    steady = {column_key(name): parsed_number(f"--given {name}", value) for name, _, value in pairs}
     hourly = None
     if weather:
         # A separator or a sheet is a matter of one file; the zone and the order of dates are habits.
@@ -99,4 +88,4 @@ def delays(
     study = run_study(
         table, table_options(reading), DelayModel.load(model) if model else options, hourly, steady
     )
-    typer.echo("\n".join(write_study(study, out)))
+    typer.echo("\n".join(write_study(study, out, [table, weather, spots])))

@@ -1,6 +1,5 @@
 """`permway study ride`."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from permway.cli.lists import listed
+from permway.cli.options import ModelFile, Out, number
 from permway.cli.reading import Flags, table_options, takes_table_options
 from permway.errors import InputError, require_extra
 
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
 @takes_table_options
 def ride(
     table: Annotated[Path, typer.Argument(help="A row for each section, or the folder that replay wrote.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
+    out: Out,
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="What to predict. Default: y_qst_mps2.")
     ] = None,
@@ -32,15 +32,11 @@ def ride(
     vehicle: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column that names the vehicle.")
     ] = None,
-    limit: Annotated[
-        float | None, typer.Option(help="Flag magnitudes over this. Default: the coach's limit.")
-    ] = None,
+    limit: Annotated[float | None, number("Flag magnitudes over this. Default: the coach's limit.")] = None,
     route: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Adds curvature to replay's output.")
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use this model instead of fitting one.")
-    ] = None,
+    model: ModelFile = None,
     paper: Annotated[bool, typer.Option("--paper", help="Start from the paper's settings.")] = False,
     clusters: Annotated[
         int | None, typer.Option(min=1, help="The number of rules. Default: by cross-validation.")
@@ -71,8 +67,6 @@ def ride(
     from permway.studies.ride.study import run_study
     from permway.studies.ride.table import Columns
 
-    if limit is not None and not 0 < limit < math.inf:
-        raise InputError("--limit must be positive")
     settings: dict[str, Any] = {
         "clusters": clusters,
         "clustering": clustering,
@@ -90,4 +84,4 @@ def ride(
         target=target, inputs=listed(inputs), exclude=listed(exclude), vehicle=vehicle, limit=limit
     )
     study = run_study(table, table_options(reading), how, columns, load_route(route) if route else None)
-    typer.echo("\n".join(write_study(study, out)))
+    typer.echo("\n".join(write_study(study, out, [table])))

@@ -16,6 +16,11 @@ def refuse_rows(path: Path, wrong: pd.Series, cause: str) -> None:
         raise InputError(f"{path}, line {wrong.idxmax()}: {cause}{others}")
 
 
+def refuse_empty(path: Path, rows: pd.DataFrame, *columns: str) -> None:
+    for column in columns:
+        refuse_rows(path, rows[column].isna() | (rows[column] == ""), f"{column} is empty")
+
+
 def look_alike_tracks(tracks: pd.Series) -> list[str]:
     """A warning for each group of names that differ only in case or punctuation."""
     spellings = defaultdict(list)
