@@ -25,7 +25,8 @@ from permway.centre.calibrating import calibrate
 from permway.centre.collector import catch_up
 from permway.centre.database import Database, counts, database_url
 from permway.centre.folding import waiting_segments
-from permway.centre.intake import Delivery, Intake
+from permway.centre.intake import Intake
+from permway.centre.parsing import Delivery
 from permway.config.limits import Limits
 from tests.support import fleet_load
 from tests.support.browser import chromium
@@ -177,6 +178,9 @@ def main():
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
+    # The pages that are timed show the second track.
+    if options.stored < (least := 2 * fleet_load.RESULTS_PER_TRACK):
+        parser.error(f"--stored must be at least {least}")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="permway-benchmark-")))
         broker = stack.enter_context(Mosquitto(program("mosquitto"), folder / "broker"))

@@ -7,7 +7,8 @@ import pytest
 from permway.centre import ledger
 from permway.centre.collector import catch_up
 from permway.centre.database import Database, database_url
-from permway.centre.intake import Delivery, Intake
+from permway.centre.intake import Intake
+from permway.centre.parsing import Delivery
 from permway.centre.service import serving
 from permway.centre.settings import CentreConfig
 from tests.support.centre import Api, wire

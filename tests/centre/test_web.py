@@ -215,3 +215,31 @@ def test_metrics_count_what_happened(either):
     }
     expected |= {("segment_results_total",): 3, ("missing_messages",): 3, ("broker_connected",): 0}
     assert {key: shown[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("place", ["1800,2000", "1850,1950"])
+def test_a_recording_cars_segments_must_be_cut_as_the_fleets(centre, place):
+    centre.take(Vehicle("unit-a").passing(0))
+    table = f"track,start_m,end_m,date,sd_mm\nup,1700,1800,2025-04-24,1.1\nup,{place},2025-04-24,1.1\n"
+    refused = upload(centre, "recording-car-segments", table)
+    assert refused.status_code == 422
+    assert "start every 100 m" in refused.json()["detail"]
+    assert {row["source"] for row in rows(centre, "passes")} == {"axle"}
+
+
+def test_a_profile_that_the_car_has_filtered_is_not_filtered_again(centre):
+    chainage_m = np.arange(0, 300, 0.25)
+    level_mm = np.sqrt(2) * np.sin(2 * np.pi * chainage_m / 25)
+    profile = "chainage_m,level_mm\n" + "".join(
+        f"{m},{mm:.3f}\n" for m, mm in zip(chainage_m, level_mm, strict=True)
+    )
+    upload(centre, "recording-car", profile, track="twice", date="2025-03-24")
+    upload(centre, "recording-car", profile, track="once", date="2025-03-24", already_d1=True)
+    sd_mm = {row["track"]: float(row["sd_mm"]) for row in rows(centre, "passes")}
+    assert sd_mm["once"] == pytest.approx(1, abs=0.01)
+    assert sd_mm["twice"] < 0.9
+
+
+def test_the_audit_trail_says_where_a_defect_is(centre):
+    centre.take(Vehicle("unit-a").alert(24.0, 1850.0))
+    assert "at up, km 1.850" in centre.api.read("audit")["audit"][0]["text"]

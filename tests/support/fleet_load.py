@@ -10,7 +10,8 @@ from permway.centre import schema
 from permway.centre.calibrating import calibrate
 from permway.centre.collector import catch_up
 from permway.centre.database import count
-from permway.centre.intake import Delivery, Intake
+from permway.centre.intake import Intake
+from permway.centre.parsing import Delivery
 from permway.config.limits import Limits
 from permway.records import Comfort, RideSection, SegmentState
 from tests.support.centre import Vehicle, on_day, segment, wire
@@ -32,7 +33,7 @@ def vehicles_of(track):
     return [Vehicle(f"{track_name(track)}-unit-{n}") for n in range(VEHICLES_PER_TRACK)]
 
 
-def one_pass(track, number, day, rng, segments=SEGMENTS_PER_TRACK):
+def one_pass(track, number, day, rng):
     """Over a winding line whose deviation grows by a third a year, with a peak over the limit every 5 km."""
     sd_mm = (
         _START_MM
@@ -52,7 +53,7 @@ def one_pass(track, number, day, rng, segments=SEGMENTS_PER_TRACK):
             sd_right_mm=0.9 * float(sd_mm[n]),
             d2_peak_mm=4.1,
         )
-        for n in range(segments)
+        for n in range(SEGMENTS_PER_TRACK)
     ]
 
 
@@ -118,12 +119,16 @@ def _copy_track(connection, track):
 def live_messages(tracks, results, per_message):
     """Every vehicle's next kilometres, interleaved, with the states, ride and comfort that an agent adds."""
     rng, runs = np.random.default_rng(3), []
-    length = results // (tracks * VEHICLES_PER_TRACK) // per_message * per_message
+    length = max(results // (tracks * VEHICLES_PER_TRACK) // per_message, 1) * per_message
     for track in range(tracks):
         for number, vehicle in enumerate(vehicles_of(track)):
-            # Each is on its own fifth of the line.
+            # Each starts on its own fifth of the line, and goes round again an hour after its last start.
             first = number * SEGMENTS_PER_TRACK // VEHICLES_PER_TRACK
-            run = one_pass(track, number, 199 + number / 10, rng, first + length)[first:]
+            laps = range(-(-(first + length) // SEGMENTS_PER_TRACK))
+            run = [
+                each for lap in laps for each in one_pass(track, number, 199 + number / 10 + lap / 24, rng)
+            ]
+            run = run[first : first + length]
             runs.append(
                 [wire(_batch(vehicle, run[n : n + per_message])) for n in range(0, length, per_message)]
             )

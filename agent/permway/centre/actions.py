@@ -11,7 +11,7 @@ from permway.centre.database import insert_new, lock_defects, upsert
 from permway.centre.evidence import rank
 from permway.centre.folding import refold_where
 from permway.centre.review import UNSHELVED, notice
-from permway.centre.schema import defects, maintenance, segments, vehicles
+from permway.centre.schema import LONGEST_SEGMENT_M, defects, maintenance, segments, vehicles
 from permway.errors import InputError
 from permway.records import Severity
 from permway.samples import SECONDS_PER_DAY
@@ -130,5 +130,6 @@ def work_problem(work: Work, now_s: float) -> str | None:
 def store_work(connection: Connection, works: Sequence[Work]) -> None:
     insert_new(connection, maintenance, [work._asdict() for work in works])
     for work in works:
-        overlaps = (segments.c.start_m < work.end_m, segments.c.end_m > work.start_m)
+        starts = (segments.c.start_m > work.start_m - LONGEST_SEGMENT_M, segments.c.start_m < work.end_m)
+        overlaps = (*starts, segments.c.end_m > work.start_m)
         refold_where(connection, work.time_s, segments.c.track == work.track, *overlaps)

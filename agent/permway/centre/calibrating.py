@@ -7,10 +7,11 @@ from permway.centre.database import Database, count, counts, upsert
 from permway.centre.folding import refold_where
 from permway.centre.gains import WINDOW_S, Calibration, learn_calibrations, load_calibrations, recent_passes
 from permway.centre.schema import counters, gains, segments
+from permway.samples import SECONDS_PER_DAY
 
 # Often while results are few, and at least daily later on.
 _GROWTH_SHARE = 0.05
-_LONGEST_WAIT_S = 86_400
+_LONGEST_WAIT_S = SECONDS_PER_DAY
 # A gain that moves by less is left as it is, since each change means folding its tracks again.
 _SMALLEST_CHANGE = 0.005
 _UNKNOWN = Calibration(1.0, 0.0, 0, False)

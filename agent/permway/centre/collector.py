@@ -8,10 +8,11 @@ import time
 from sqlalchemy import delete
 
 from permway.centre import ledger
-from permway.centre.database import Database, cause, upsert
+from permway.centre.database import UNAVAILABLE, Database, cause, upsert
 from permway.centre.folding import fold_again, fold_new_passes
-from permway.centre.intake import UNAVAILABLE, Delivery, Intake
+from permway.centre.intake import Intake
 from permway.centre.link import NOT_TRIED, Link
+from permway.centre.parsing import Delivery
 from permway.centre.review import return_from_shelf, review_stale
 from permway.centre.schema import collectors
 from permway.centre.settings import CentreConfig

@@ -1,4 +1,4 @@
-"""A track's condition over distance and time, and one segment's history with its forecast."""
+"""The segments' states, and one segment's history with its forecast."""
 
 from dataclasses import asdict
 from typing import Any
@@ -8,15 +8,14 @@ import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
 
 from permway.centre.alerts import Json, iso
-from permway.centre.folding import WEEKLY_VALUE, maintained_s, unpack_state, week_of, week_start_s
-from permway.centre.gains import RECORDING_CAR
-from permway.centre.schema import LONGEST_SEGMENT_M, gains, maintenance, passes, segments
+from permway.centre.folding import maintained_s, unpack_state
+from permway.centre.gains import CAR_VEHICLE
+from permway.centre.schema import LONGEST_SEGMENT_M, gains, passes, segments
 from permway.forecast.segment import segment_outlook
+from permway.recording_car import RECORDING_CAR
 from permway.records import UNMAPPED_TRACK
 
 _RATES = ("rate_mm_per_year", "rate_error_mm_per_year")
-_HEAT_COLUMNS = 1200
-_FEWEST_WEEKS = 4
 _HISTORY_PASSES = 1500
 # A forecast borrows from the neighbours only while the segment's own history is short.
 _SHORT_HISTORY, _NEIGHBOURS_M = 30, 1500.0
@@ -51,50 +50,10 @@ def states(
     return [state_entry(row) for row in connection.execute(query)]
 
 
-def heat_map(connection: Connection, track: str, start_m: float, end_m: float, weeks: int) -> Json:
-    """The deviation as a share of its limit, by week and distance. NaN is not measured.
-
-    A long track is cut into columns of several segments, each showing the worst. If that is under the limit
-    but one of them was not measured, so is the column.
-    """
-    names = ("start_m", "end_m", "limit_mm", "measured_s", "weeks")
-    query = select(*(segments.c[name] for name in names)).where(on_track(track), segments.c.limit_mm > 0)
-    query = query.where(segments.c.end_m > start_m, segments.c.start_m < end_m, segments.c.state.is_not(None))
-    rows = connection.execute(query.order_by(segments.c.start_m)).all()
-    if not rows:
-        return {"start_m": None, "step_m": None, "weeks": [], "share": []}
-    starts_m, ends_m = np.array([(row.start_m, row.end_m) for row in rows]).T
-    length_m = float(np.median(ends_m - starts_m))
-    slots = np.floor(starts_m / length_m + 1e-6).astype(int)
-    first_slot = slots[0]
-    per_column = (slots[-1] - first_slot) // _HEAT_COLUMNS + 1
-    last_weeks = [week_of(row.measured_s) for row in rows]
-    newest = max(last_weeks)
-    shares = np.full((len(rows), weeks), np.nan)
-    for index, (row, last_week) in enumerate(zip(rows, last_weeks, strict=True)):
-        if (stop := weeks - (newest - last_week)) > 0:
-            values = np.frombuffer(row.weeks, WEEKLY_VALUE)[-stop:].astype(float)
-            shares[index, stop - len(values) : stop] = values / row.limit_mm
-    columns = (slots - first_slot) // per_column
-    worst = np.full((columns[-1] + 1, weeks), np.nan)
-    measured = np.zeros(worst.shape)
-    np.fmax.at(worst, columns, shares)
-    np.add.at(measured, columns, np.isfinite(shares))
-    worst[(measured < per_column) & (worst <= 1)] = np.nan
-    first = max(min(int(np.isfinite(shares).any(axis=0).argmax()), weeks - _FEWEST_WEEKS), 0)
-    shown = np.round(worst[:, first:].T, 2)
-    return {
-        "start_m": float(first_slot * length_m),
-        "step_m": float(per_column * length_m),
-        "weeks": [iso(week_start_s(newest - weeks + 1 + index)) for index in range(first, weeks)],
-        "share": shown.tolist(),
-    }
-
-
 def trusted_passes() -> Select[Any]:
     """The passes behind the fleet's state, on the fleet's scale, as `forecast` reads them."""
     gain = func.coalesce(gains.c.gain, 1.0)
-    source = case((passes.c.vehicle == RECORDING_CAR, "recording_car"), else_=passes.c.source)
+    source = case((passes.c.vehicle == CAR_VEHICLE, RECORDING_CAR), else_=passes.c.source)
     return (
         select(segments.c.track, segments.c.start_m, segments.c.end_m, passes.c.time_s)
         .add_columns(
@@ -133,13 +92,12 @@ def segment_history(connection: Connection, track: str, chainage_m: float) -> Js
             table, track, segment.start_m, limit_mm=segment.limit_mm or np.inf, days_ahead=365
         )
         forecast = outlook and _forecast_entry(asdict(outlook))
-    works = connection.execute(select(maintenance).where(maintenance.c.track == track))
     return state_entry(segment) | {
         "history": [
             {"time": iso(row.time_s), "sd_mm": round(row.sd_mm, 4), "vehicle": row.vehicle}
             for row in own[::-1]
         ],
-        "maintenance": [iso(time_s) for time_s in sorted(maintained_s(segment, works))],
+        "maintenance": [iso(time_s) for time_s in maintained_s(connection, [segment])[segment.id]],
         "forecast": forecast,
     }
 

@@ -26,13 +26,15 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from permway.centre import schema
 from permway.errors import InputError
 
 Values = Mapping[str, Any]
 
+# The database is away or busy, which is no fault of the message or request in hand.
+UNAVAILABLE = (OperationalError, InterfaceError)
 _MIGRATION_LOCK = 0x7065726D
 _SQLITE_PRAGMAS = (
     "journal_mode=WAL",

@@ -3,8 +3,7 @@
 import math
 import struct
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -127,14 +126,11 @@ def _fold(
         .order_by(segments.c.id, passes.c.time_s)
     )
     found = {key: list(group) for key, group in groupby(connection.execute(query).all(), lambda row: row[-1])}
-    works = defaultdict(list)
-    tracks = {segment.track for segment, _ in starts}
-    for work in connection.execute(select(maintenance).where(maintenance.c.track.in_(tracks))):
-        works[work.track].append(work)
+    maintenance_of = maintained_s(connection, [segment for segment, _ in starts])
     calibrations = load_calibrations(connection, {row.vehicle for rows in found.values() for row in rows})
     changes, new_checkpoints = [], []
     for segment, progress in starts:
-        new, maintenance_s = found.get(segment.id, []), maintained_s(segment, works[segment.track])
+        new, maintenance_s = found.get(segment.id, []), maintenance_of[segment.id]
         trusted = [calibrated(Pass(*row[:_TRUSTED]), calibrations) for row in new if row[_TRUSTED]]
         for week, of_week in groupby(trusted, lambda measured: week_of(measured.time_s)):
             if progress.measured_s is not None and week > week_of(progress.measured_s):
@@ -146,9 +142,22 @@ def _fold(
     upsert(connection, checkpoints, new_checkpoints, plain=True)
 
 
-def maintained_s(segment: Row[Any], works: Iterable[Row[Any]]) -> list[float]:
-    """When work was recorded on any part of a segment."""
-    return [work.time_s for work in works if work.start_m < segment.end_m and work.end_m > segment.start_m]
+def maintained_s(connection: Connection, rows: Sequence[Row[Any]]) -> dict[int, list[float]]:
+    """By id, when work was recorded on any part of each of these segments, in order."""
+    found: dict[int, list[float]] = {row.id: [] for row in rows}
+    works = connection.execute(
+        select(maintenance.c.track, maintenance.c.start_m, maintenance.c.end_m, maintenance.c.time_s)
+        .where(maintenance.c.track.in_({row.track for row in rows}))
+        .where(maintenance.c.start_m < max(row.end_m for row in rows))
+        .where(maintenance.c.end_m > min(row.start_m for row in rows))
+        .order_by(maintenance.c.track, maintenance.c.time_s)
+    )
+    for track, on_track in groupby(works, lambda work: work.track):
+        start_m, end_m, time_s = np.array([work[1:] for work in on_track]).T
+        for row in rows:
+            if row.track == track:
+                found[row.id] = time_s[(start_m < row.end_m) & (end_m > row.start_m)].tolist()
+    return found
 
 
 def _through_week(before: _Progress, of_week: list[Pass], maintenance_s: list[float]) -> _Progress:

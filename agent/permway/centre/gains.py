@@ -17,8 +17,8 @@ from permway.condition.kalman import Pass
 from permway.records import Status
 from permway.samples import SECONDS_PER_DAY
 
-# A space keeps this apart from every vehicle's name.
-RECORDING_CAR = "recording car"
+# The vehicle of a recording car's passes. A space keeps it apart from every vehicle's name.
+CAR_VEHICLE = "recording car"
 WINDOW_S = 90 * SECONDS_PER_DAY
 _CELL_S = 7 * SECONDS_PER_DAY
 _MOST_SEGMENTS = 3000
@@ -108,7 +108,7 @@ def learn_calibrations(table: pd.DataFrame) -> dict[tuple[str, str], Calibration
             bool(abs(row.log_gain - typical_gain) > _DISAGREES.get(row.source, 0.15) or row.scatter > noisy),
         )
         for row in sensors.itertuples()
-        if row.vehicle != RECORDING_CAR
+        if row.vehicle != CAR_VEHICLE
     }
 
 
@@ -120,7 +120,7 @@ def _peers(sensors: pd.DataFrame) -> pd.Series:
 
 
 def _fleet_level(sensors: pd.DataFrame, log_gain: pd.Series) -> float:
-    if (is_reference := sensors.vehicle == RECORDING_CAR).any():
+    if (is_reference := sensors.vehicle == CAR_VEHICLE).any():
         return float(log_gain[is_reference].mean())
     peers = log_gain[_peers(sensors)]
     agreeing = peers[(peers - peers.median()).abs() <= _DISAGREES["axle"]]

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,18 @@ from sqlalchemy import select
 from permway.centre import audit, results
 from permway.centre.actions import Work, store_work, work_problem
 from permway.centre.database import Database, count
-from permway.centre.gains import RECORDING_CAR
+from permway.centre.gains import CAR_VEHICLE
 from permway.centre.merging import is_usable_time
 from permway.centre.network import track_names
 from permway.centre.schema import segments
 from permway.centre.settings import CentreConfig
 from permway.config.logs import TextOptions
 from permway.errors import InputError
+from permway.forecast.auto.noise import USUAL_CAR_NOISE_MM
 from permway.forecast.inputs import read_tamping
+from permway.position.locator import ASSUMED_LINE_SPEED_KMH
 from permway.position.route import Route
 from permway.records import SegmentResult, Status
-
-_RECORDING_CAR_ERROR_MM = 0.03
 
 
 class Importer:
@@ -50,16 +51,22 @@ class Importer:
         of_tracks = segments.c.track.in_(set(table.track))
         with self._database.read() as connection:
             known = connection.execute(
-                select(segments.c.track, segments.c.start_m, segments.c.limit_mm).where(of_tracks)
-            )
-            limits_mm = {(track, start_m): limit_mm for track, start_m, limit_mm in known}
+                select(segments.c.track, segments.c.start_m, segments.c.end_m, segments.c.limit_mm).where(
+                    of_tracks
+                )
+            ).all()
+        limits_mm = {(row.track, row.start_m): row.limit_mm for row in known}
+        lengths_m = defaultdict(set)
+        for segment in known:
+            lengths_m[segment.track].add(segment.end_m - segment.start_m)
         rows = []
         for row in table.to_dict("records"):
             try:
                 if not is_usable_time(row["time_s"], now_s):
                     raise ValueError("the date must be between 2000 and today")
                 result = self._result(row, limits_mm.get((row["track"], row["start_m"])))
-                rows.append(results.pass_row(RECORDING_CAR, result))
+                rows.append(results.pass_row(CAR_VEHICLE, result))
+                _check_fits(result, lengths_m.get(result.track))
             except ValueError as error:
                 raise InputError(f"{path}: {row['track']} at {row['start_m']:g} m: {error}") from error
         ids = results.segment_ids(self._database, rows)
@@ -75,11 +82,11 @@ class Importer:
         def given(name: str, default: Any = None) -> Any:
             return default if math.isnan(row.get(name, math.nan)) else row[name]
 
-        name, start_m, speed_kmh = row["track"], row["start_m"], None
+        name, start_m, speed_kmh = row["track"], row["start_m"], ASSUMED_LINE_SPEED_KMH
         if self._route is not None and name in self._route.by_name:
             track = self._route.track_at(name, start_m)
-            speed_kmh = track.line_speed_kmh(float(track.along(start_m)))
-        levels = self._config.limits.for_speed(speed_kmh or 160.0).level_sd_mm
+            speed_kmh = track.line_speed_kmh(float(track.along(start_m))) or speed_kmh
+        levels = self._config.limits.for_speed(speed_kmh).level_sd_mm
         return SegmentResult(
             track=name,
             start_m=start_m,
@@ -90,9 +97,9 @@ class Importer:
             source="axle",
             status=Status.MEASURED,
             sd_mm=row["sd_mm"],
-            sd_error_mm=given("sd_error_mm", _RECORDING_CAR_ERROR_MM),
+            sd_error_mm=given("sd_error_mm", USUAL_CAR_NOISE_MM),
             peak_mm=given("peak_mm"),
-            line_speed_kmh=speed_kmh or 160.0,
+            line_speed_kmh=speed_kmh,
             sd_limit_mm=limit_mm or next(iter(levels), None),
         )
 
@@ -107,6 +114,16 @@ class Importer:
 
         names = {name: spelt(name) for name in set(table.track)}
         return table.assign(track=table.track.astype(str).map(names)), sorted(set(names.values()) - known)
+
+
+def _check_fits(result: SegmentResult, lengths_m: set[float] | None) -> None:
+    """Segments cut another way would lie beside the fleet's for good, and never be compared with them."""
+    start_m, length_m = round(result.start_m, 1), round(result.end_m - result.start_m, 1)
+    if lengths_m and (length_m not in lengths_m or start_m % length_m):
+        raise ValueError(
+            f"a segment of {length_m:g} m from here does not fit those of this track, which start every "
+            f"{min(lengths_m):g} m; cut the run alike, and set the centre's segment_m to that"
+        )
 
 
 def _plain(name: str) -> str:

@@ -4,15 +4,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, delete, func, select
-from sqlalchemy.exc import InterfaceError, OperationalError
 
 from permway.centre import ledger, results, schema
 from permway.centre.database import (
+    UNAVAILABLE,
     Database,
     cause,
     count,
@@ -23,76 +21,14 @@ from permway.centre.database import (
     upsert,
 )
 from permway.centre.merging import file_report, is_usable_time
+from permway.centre.parsing import Delivery, Item, Refusal, parse
 from permway.centre.review import review
 from permway.config.limits import Limits
-from permway.config.settings import VehicleId
-from permway.uplink import messages
 from permway.uplink.messages import Alert, Batch, Message, Numbered, Reply, Trace, VehicleStatus
 
 log = logging.getLogger(__name__)
 
-# The database is away or busy. That is no fault of a message, so the broker must keep it.
-UNAVAILABLE = (OperationalError, InterfaceError)
-REFUSALS = ("malformed", "oversized", "unknown_version", "misdated")
-# An alert is shown whole on every page, so it gets far less room than a batch.
-MAX_ALERT_BYTES = 32_000
 _KEPT_REFUSALS, _KEPT_BYTES = 1000, 4096
-_vehicle_id = TypeAdapter[str](VehicleId)
-
-
-class Delivery(NamedTuple):
-    topic: str
-    payload: bytes
-    # The broker's stored copy of a status, which says nothing about contact now.
-    retained: bool = False
-
-
-class _Results(Batch):
-    """A batch without the checking of what the centre does not keep, which is half of its cost."""
-
-    states: Any = None
-    comfort: Any = None
-
-
-class Refusal(NamedTuple):
-    delivery: Delivery
-    reason: str
-    detail: str
-
-
-@dataclass(slots=True)
-class _Item:
-    delivery: Delivery
-    vehicle: str
-    message: Message
-    passes: list[results.Row] = field(default_factory=list)
-
-
-def _parse(delivery: Delivery) -> _Item | Refusal:
-    try:
-        vehicle, topic = messages.split_topic(delivery.topic)
-        kind = messages.MESSAGE_TYPES[topic]
-        most = MAX_ALERT_BYTES if kind in (Alert, VehicleStatus) else messages.MAX_PAYLOAD_BYTES
-        if len(delivery.payload) > most:
-            return Refusal(delivery, "oversized", f"{len(delivery.payload)} bytes, over the limit of {most}")
-        message = (_Results if kind is Batch else kind).decode(delivery.payload)
-        if getattr(message, "vehicle", vehicle) != _vehicle_id.validate_python(vehicle):
-            # The broker checks who may write to a topic. Nobody checks the payload.
-            message = message.model_copy(update={"vehicle": vehicle})
-        if isinstance(message, Numbered) and not {"stream", "seq"} <= message.model_fields_set:
-            raise ValueError("it lacks its stream or seq")
-        item = _Item(delivery, vehicle, message)
-        if isinstance(message, Batch):
-            item.passes = [results.pass_row(vehicle, result) for result in message.segments]
-        return item
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        reason = "unknown_version" if problem["loc"] == ("schema",) else "malformed"
-        return Refusal(
-            delivery, reason, f"{'.'.join(map(str, problem['loc'])) or 'message'}: {problem['msg']}"
-        )
-    except (ValueError, TypeError) as error:
-        return Refusal(delivery, "malformed", str(error) or type(error).__name__)
 
 
 def _printable(text: str) -> str:
@@ -109,7 +45,7 @@ class Intake:
         # An empty retained message is how an operator removes a scrapped vehicle from the broker.
         wanted = [one for one in deliveries if one.payload or not one.topic.endswith("/status")]
         try:
-            self._commit(list(map(_parse, wanted)), now_s)
+            self._commit(list(map(parse, wanted)), now_s)
         except UNAVAILABLE:
             raise
         except Exception as error:
@@ -121,15 +57,15 @@ class Intake:
                 self.take(wanted[: len(wanted) // 2], now_s)
                 self.take(wanted[len(wanted) // 2 :], now_s)
 
-    def _commit(self, parsed: list[_Item | Refusal], now_s: float) -> None:
-        items = [item for item in parsed if isinstance(item, _Item)]
+    def _commit(self, parsed: list[Item | Refusal], now_s: float) -> None:
+        items = [item for item in parsed if isinstance(item, Item)]
         refusals = [item for item in parsed if isinstance(item, Refusal)]
         keys = [(item.vehicle, getattr(item.message, "stream", None)) for item in items]
         stream_ids = self._database.ids(
             schema.streams, ("vehicle", "stream"), [key for key in keys if key[1]]
         )
         segment_ids = results.segment_ids(self._database, (row for item in items for row in item.passes))
-        numbered: dict[ledger.Number, _Item] = {}
+        numbered: dict[ledger.Number, Item] = {}
         tally = Counter[str]()
         for item, key in zip(items, keys, strict=True):
             if isinstance(item.message, Numbered):
@@ -175,7 +111,7 @@ def _says_commissioning(message: Message) -> bool:
 
 def _store_results(
     connection: Connection,
-    items: list[_Item],
+    items: list[Item],
     on_trial: set[str],
     segment_ids: Mapping[tuple[Any, ...], int],
     now_s: float,

@@ -11,7 +11,7 @@ from permway.centre import fleet
 from permway.centre.alerts import LISTS
 from permway.centre.database import counts
 from permway.centre.folding import waiting_segments
-from permway.centre.intake import REFUSALS
+from permway.centre.parsing import REFUSALS
 from permway.centre.schema import defects
 from permway.records import SEVERITIES
 from permway.uplink.messages import NUMBERED_TOPICS

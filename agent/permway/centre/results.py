@@ -9,10 +9,11 @@ from sqlalchemy import Connection, bindparam, exists, literal_column, select
 
 from permway.centre.database import Database, execute_plainly, insert
 from permway.centre.schema import passes, rides, segments, unfolded
+from permway.condition.history import SAME_PASS_S
 from permway.condition.matching import is_trusted
+from permway.position.locator import ASSUMED_LINE_SPEED_KMH
 from permway.records import UNMAPPED_TRACK, RideSection, SegmentResult
 
-SegmentKey = tuple[str, float, float]
 Row = dict[str, Any]
 
 _LARGEST_CHAINAGE_M = 1e8
@@ -24,8 +25,7 @@ _PASS_FIELDS = [name for name in passes.c.keys() if name in SegmentResult.__data
 _RIDE_FIELDS = [name for name in rides.c.keys() if name in RideSection.__dataclass_fields__]  # noqa: SIM118
 _pass_values, _ride_values = attrgetter(*_PASS_FIELDS), attrgetter(*_RIDE_FIELDS)
 
-# A log that is played again gives the same pass at a slightly different time.
-_SAME_PASS_S = literal_column("20", passes.c.time_s.type)
+_SAME_PASS_S = literal_column(str(SAME_PASS_S), passes.c.time_s.type)
 _GIVEN = {column.name: bindparam(column.name, type_=column.type) for column in passes.c}
 _UNLESS_COUNTED = select(*_GIVEN.values()).where(
     ~exists().where(
@@ -61,7 +61,10 @@ def pass_row(vehicle: str, result: SegmentResult) -> Row:
         row["placement"] = "unmapped"
     trusted = is_trusted(result) and sd_mm is not None and result.track != UNMAPPED_TRACK
     row.update(vehicle=vehicle, trusted=trusted, trial=False, status=result.status.value)
-    row.update(direction=1 if result.direction >= 0 else -1, line_speed_kmh=row["line_speed_kmh"] or 160.0)
+    row.update(
+        direction=1 if result.direction >= 0 else -1,
+        line_speed_kmh=row["line_speed_kmh"] or ASSUMED_LINE_SPEED_KMH,
+    )
     row["coverage"] = row["coverage"] or 0.0
     row["segment"] = (result.track, round(result.start_m, 1), round(result.end_m, 1))
     return row

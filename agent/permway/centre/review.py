@@ -69,7 +69,9 @@ def _consequences(
         return {}
     summary = after["summary"]
     reading = "" if after["value"] is None else f", {after['value']:.3g} {summary['unit']}"
-    text = f"{defect.kind}: {after['severity']}{reading}, seen by {', '.join(summary['vehicles'])}"
+    on_map = defect.owner is None and after["chainage_m"] is not None
+    place = f" at {defect.track}, km {after['chainage_m'] / 1000:.3f}" if on_map else ""
+    text = f"{defect.kind}{place}: {after['severity']}{reading}, seen by {', '.join(summary['vehicles'])}"
     changes: dict[str, Any] = {}
     news = None
     if before["state"] != "open":

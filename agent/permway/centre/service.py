@@ -19,8 +19,7 @@ import uvicorn
 from permway.centre.accounts import all_users
 from permway.centre.calibrating import calibrate_if_due
 from permway.centre.collector import Collector
-from permway.centre.database import Database, cause, database_url
-from permway.centre.intake import UNAVAILABLE
+from permway.centre.database import UNAVAILABLE, Database, cause, database_url
 from permway.centre.settings import CentreConfig, is_loopback
 from permway.centre.web.app import create_app
 from permway.centre.web.context import Centre

@@ -8,7 +8,7 @@ from pydantic import Field, HttpUrl, PositiveFloat, ValidationError, model_valid
 
 from permway.config.file import read_section
 from permway.config.limits import Limits
-from permway.config.section import ConfigPath, Section
+from permway.config.section import ConfigPath, Section, cause_of
 from permway.config.uplink import Mqtt
 from permway.errors import InputError
 
@@ -74,5 +74,4 @@ def centre_config(
         return CentreConfig.model_validate(dict(config) | given)
     except ValidationError as error:
         problem = error.errors()[0]
-        message = problem["msg"].removeprefix("Value error, ")
-        raise InputError(": ".join([*map(str, problem["loc"][:1]), message])) from None
+        raise InputError(": ".join([*map(str, problem["loc"][:1]), cause_of(problem)])) from None

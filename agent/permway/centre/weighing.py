@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from permway.centre import evidence
 from permway.centre.evidence import Sighting, has_grown
-from permway.centre.gains import RECORDING_CAR, load_calibrations
+from permway.centre.gains import CAR_VEHICLE, load_calibrations
 from permway.centre.merging import spot_of
 from permway.centre.schema import LONGEST_SEGMENT_M, defects, passes, reports, segments
 from permway.condition.matching import may_clear, stretch_to_clear_m
@@ -148,7 +148,7 @@ def _from_passes(
     seen = [
         sighting
         for vehicle, result in own
-        if vehicle != RECORDING_CAR
+        if vehicle != CAR_VEHICLE
         and (sighting := evidence.sighting_in(defect.kind, vehicle, result, limits, levels))
     ]
     if seen:

@@ -35,7 +35,8 @@ function buttons(defect) {
 function summary(defect) {
   const onTrack = !defect.equipment;
   const dismiss = h("a", { href: location.hash.split("?")[0], class: "soft" }, "Hide");
-  const about = [kind(defect.kind), defect.rail && `${defect.rail} ${defect.rail === "both" ? "rails" : "rail"}`, defect.subject, defect.detail];
+  const namesSubject = defect.subject && defect.detail?.startsWith(defect.subject);
+  const about = [kind(defect.kind), defect.rail && `${defect.rail} ${defect.rail === "both" ? "rails" : "rail"}`, !namesSubject && defect.subject, defect.detail];
   const offset = Math.round(defect.post_offset_m ?? 0);
   return [
     h("div", { class: "bar" }, h("span", {}, severity(defect.severity), soft(` · defect ${defect.defect}`)), dismiss),
@@ -45,8 +46,8 @@ function summary(defect) {
       Worst: amount(defect.value, defect.unit),
       Limit: amount(defect.limit, defect.unit),
       "Line speed": onTrack && defect.line_speed_kmh ? `${defect.line_speed_kmh} km/h${defect.line_speed_assumed ? ", assumed" : ""}` : null,
-      Post: defect.post && `${defect.post} ${offset < 0 ? "−" : "+"} ${Math.abs(offset)} m`,
-      Near: defect.asset,
+      Post: onTrack && defect.post ? `${defect.post} ${offset < 0 ? "−" : "+"} ${Math.abs(offset)} m` : null,
+      Near: onTrack ? defect.asset : null,
       "Confirmed by": onTrack ? h("span", { title: defect.vehicles.join(", ") }, seenBy(defect)) : null,
       "First seen": age(defect.first_seen),
       "Last seen": age(defect.last_seen),
@@ -91,7 +92,7 @@ async function showHistory(defect) {
   if ($("history-note").defect !== defect.defect) return;
   const due = segment?.forecast?.limit_date;
   const isOver = segment?.limit_mm && segment.sd_mm > segment.limit_mm;
-  $("history-note").textContent = isOver ? "Standard deviation: over its limit" : due ? `Standard deviation: limit due ${day(due)}` : "";
+  $("history-note").textContent = isOver ? "Over its limit" : due ? `Limit due ${day(due)}` : "";
   drawHistory($("history"), segment);
 }
 

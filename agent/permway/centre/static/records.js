@@ -6,12 +6,13 @@ import { count, defectLink, minute, words } from "./format.js";
 
 const DATE_ORDER = { label: "Dates are written", name: "date_order", options: { "": "as the file shows", dmy: "day first", mdy: "month first" } };
 const DECIMAL = { label: "Decimal mark", name: "decimal", options: { "": "as the file shows", ".": "point", ",": "comma" } };
+const SHEET = { label: "Sheet, if a workbook has several", name: "sheet" };
 const IMPORTS = [
   {
     path: "maintenance",
     title: "Tamping records",
     note: "CSV, xlsx or Parquet with the columns track, start_m, end_m and date.",
-    fields: [DATE_ORDER, DECIMAL],
+    fields: [DATE_ORDER, DECIMAL, SHEET],
   },
   {
     path: "recording-car",
@@ -20,14 +21,18 @@ const IMPORTS = [
     fields: [
       { label: "Track", name: "track", required: true },
       { label: "Date, unless the file's name has it", name: "date", type: "date" },
+      { label: "The level holds", name: "already_d1", options: { "": "all wavelengths", true: "D1 only, as the car filtered it" } },
       { label: "Text encoding, unless it is UTF-8", name: "encoding" },
+      DATE_ORDER,
+      DECIMAL,
+      SHEET,
     ],
   },
   {
     path: "recording-car-segments",
     title: "Recording-car segments",
     note: "CSV, xlsx or Parquet with the columns track, start_m, date and sd_mm.",
-    fields: [DATE_ORDER, DECIMAL],
+    fields: [DATE_ORDER, DECIMAL, SHEET],
   },
 ];
 

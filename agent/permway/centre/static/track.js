@@ -12,6 +12,7 @@ const map = new NetworkMap($("track-map"));
 let shown = { key: null, at: 0 };
 
 const isOver = (segment) => segment.limit_mm && segment.sd_mm > segment.limit_mm;
+const notDue = (segment) => (segment.passes > 1 ? "not in sight" : "no trend yet");
 const middleM = (segment) => (segment.start_m + segment.end_m) / 2;
 
 function worstTable(segments) {
@@ -19,25 +20,25 @@ function worstTable(segments) {
     h("a", { href: segmentLink(segment.track, middleM(segment)) }, `${segment.track} · ${km(segment.start_m)}`),
     amount(segment.sd_mm, "mm"),
     amount(segment.limit_mm, "mm"),
-    isOver(segment) ? warning("over limit") : (day(segment.limit_date) ?? "no trend yet"),
+    isOver(segment) ? warning("over limit") : (day(segment.limit_date) ?? notDue(segment)),
   ]);
-  return table(["Segment", "Deviation", "Limit", "Due"], rows, "No segment has been measured.");
+  return table(["Segment", "Level SD", "Limit", "Due, by its trend"], rows, "No segment has been measured.");
 }
 
 function segmentSummary(segment) {
   if (!segment) return h("h2", {}, "Segment history and forecast");
   const { forecast } = segment;
-  const range = forecast?.limit_earliest && ` (${day(forecast.limit_earliest)} to ${day(forecast.limit_latest) ?? "never"})`;
-  const due = forecast?.limit_date ? `${day(forecast.limit_date)}${range || ""}` : "no trend yet";
+  const range = forecast?.limit_earliest && ` (${day(forecast.limit_earliest)} to ${day(forecast.limit_latest) ?? "not in sight"})`;
+  const due = forecast?.limit_date ? `${day(forecast.limit_date)}${range || ""}` : notDue(segment);
   const record = () => recordMaintenance(segment.track, segment.start_m, segment.end_m);
   return [
     h("div", { class: "bar" }, h("h2", {}, `${segment.track} · ${km(segment.start_m)} to ${(segment.end_m / 1000).toFixed(3)}`), action("Record maintenance", record, "quiet")),
     facts({
-      Deviation: segment.sd_mm == null ? segment.status : `${segment.sd_mm.toFixed(2)} ± ${segment.sd_error_mm.toFixed(2)} mm`,
+      "Level SD": segment.sd_mm == null ? segment.status : `${segment.sd_mm.toFixed(2)} ± ${segment.sd_error_mm.toFixed(2)} mm`,
       Growth: segment.rate_error_mm_per_year && `${segment.rate_mm_per_year.toFixed(2)} ± ${segment.rate_error_mm_per_year.toFixed(2)} mm/year`,
       Passes: segment.passes,
       Measured: segment.time && age(segment.time),
-      "Limit date": isOver(segment) ? warning("over limit") : due,
+      "Due, by the forecast": isOver(segment) ? warning("over limit") : due,
     }),
   ];
 }

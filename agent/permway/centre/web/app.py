@@ -9,11 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
-from sqlalchemy.exc import DataError, InterfaceError, OperationalError
+from sqlalchemy.exc import DataError
 
 from permway import __version__
 from permway.centre import accounts, audit, fleet
 from permway.centre.actions import ConflictError, UnknownDefectError
+from permway.centre.database import UNAVAILABLE
 from permway.centre.web import changes, uploads, views
 from permway.centre.web.context import LOCAL_USER, Centre, Reading, TheCentre, Viewer, reply
 from permway.centre.web.guard import Guard
@@ -82,7 +83,7 @@ def _explain(_request: Request, error: Exception) -> Response:
         return JSONResponse({"detail": f"{problem['loc'][-1]}: {problem['msg']}"}, 422)
     if isinstance(error, DataError):
         return JSONResponse({"detail": "the request holds a value that cannot be stored"}, 422)
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, UNAVAILABLE):
         return JSONResponse({"detail": "the database is not answering"}, 503)
     return JSONResponse({"detail": str(error)}, _STATUS_CODES[type(error)])
 
@@ -99,7 +100,7 @@ def create_app(centre: Centre) -> FastAPI:
     app.state.centre = centre
     for router in (public, views.router, changes.router, uploads.router):
         app.include_router(router)
-    for kind in (RequestValidationError, DataError, OperationalError, InterfaceError, *_STATUS_CODES):
+    for kind in (RequestValidationError, DataError, *UNAVAILABLE, *_STATUS_CODES):
         app.add_exception_handler(kind, _explain)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.add_middleware(Guard)

@@ -14,6 +14,7 @@ from permway.centre.imports import Importer
 from permway.centre.web.changes import Needed, Time
 from permway.centre.web.context import SignedInOperator, TheCentre, reply
 from permway.config.logs import TextOptions
+from permway.config.section import cause_of
 from permway.errors import InputError
 from permway.forecast.inputs import read_passes
 
@@ -35,7 +36,10 @@ async def _saved(
             yield path
         except InputError as error:
             # The readers' advice names command-line options, which are query parameters here.
-            message = re.sub(r"--(date-order|decimal|timezone|encoding)", _parameter, str(error))
+            message = re.sub(
+                r"--(date-order|decimal|timezone|encoding|separator|sheet|track)", _parameter, str(error)
+            )
+            message = message.replace("name them with --map NAME=COLUMN", "rename them")
             raise HTTPException(422, message.replace(str(path), name)) from error
 
 
@@ -48,12 +52,14 @@ def _text_options(
     decimal: str | None = None,
     timezone: str = "UTC",
     encoding: str | None = None,
+    separator: str | None = None,
+    sheet: str | None = None,
 ) -> TextOptions:
     given = {"date_order": date_order, "decimal": decimal, "timezone": timezone, "encoding": encoding}
     try:
-        return TextOptions.model_validate(given)
+        return TextOptions.model_validate(given | {"separator": separator, "sheet": sheet})
     except ValidationError as error:
-        raise InputError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
+        raise InputError(f"{error.errors()[0]['loc'][0]}: {cause_of(error.errors()[0])}") from error
 
 
 async def _importer(centre: TheCentre) -> Importer:
@@ -91,13 +97,14 @@ def import_run(
     options: Options,
     track: Needed,
     date: Time | None = None,
+    already_d1: bool = False,
 ) -> Response:
     """A recording car's level profile along one track."""
     # Their filters take a second to load, which every start of the centre need not pay.
     from permway.recording_car.indices import segment_table
     from permway.recording_car.runs import RunOptions, read_run
 
-    run = read_run(path, RunOptions(track=track, date=date, reading=options))
+    run = read_run(path, RunOptions(track=track, date=date, already_d1=already_d1, reading=options))
     if run.date is None:
         raise InputError(f"{path}: neither the file nor its name has a date, so give one")
     table = segment_table(run, segment_m=centre.config.segment_m).assign(time_s=run.date.timestamp())

@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from permway.centre import alerts, condition, exports, fleet, metrics, network, schema
 from permway.centre.folding import KEPT_WEEKS
+from permway.centre.heat_map import heat_map
 from permway.centre.web.context import Reading, TheCentre, reply, viewer
 from permway.samples import SECONDS_PER_DAY
 
@@ -104,7 +105,7 @@ def show_heat_map(
     weeks: Annotated[int, Query(ge=1, le=KEPT_WEEKS)] = 52,
 ) -> Response:
     """A track's deviation as a share of its limit, by distance and week."""
-    return reply(condition.heat_map(connection, track, start_m, end_m, weeks))
+    return reply(heat_map(connection, track, start_m, end_m, weeks))
 
 
 @router.get("/api/audit")

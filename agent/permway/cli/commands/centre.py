@@ -109,7 +109,9 @@ def users(data: DataDir = None, database: DatabaseUrl = None, config: ConfigFile
     with _database(config, data, database) as opened, opened.read() as connection:
         from permway.centre.accounts import all_users
 
-        for name, role in all_users(connection):
+        if not (found := all_users(connection)):
+            typer.echo("There are no users in this centre's data, so nobody signs in.", err=True)
+        for name, role in found:
             typer.echo(f"{name}\t{role}")
 
 

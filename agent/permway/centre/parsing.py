@@ -1,0 +1,71 @@
+"""Turns what the broker delivered into a checked message, or a refusal with its reason."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from permway.centre import results
+from permway.config.settings import VehicleId
+from permway.uplink import messages
+from permway.uplink.messages import Alert, Batch, Message, Numbered, VehicleStatus
+
+REFUSALS = ("malformed", "oversized", "unknown_version", "misdated")
+# An alert is shown whole on every page, so it gets far less room than a batch.
+MAX_ALERT_BYTES = 32_000
+_vehicle_id = TypeAdapter[str](VehicleId)
+
+
+class Delivery(NamedTuple):
+    topic: str
+    payload: bytes
+    # The broker's stored copy of a status, which says nothing about contact now.
+    retained: bool = False
+
+
+class _Results(Batch):
+    """A batch without the checking of what the centre does not keep, which is half of its cost."""
+
+    states: Any = None
+    comfort: Any = None
+
+
+class Refusal(NamedTuple):
+    delivery: Delivery
+    reason: str
+    detail: str
+
+
+@dataclass(slots=True)
+class Item:
+    delivery: Delivery
+    vehicle: str
+    message: Message
+    passes: list[results.Row] = field(default_factory=list)
+
+
+def parse(delivery: Delivery) -> Item | Refusal:
+    try:
+        vehicle, topic = messages.split_topic(delivery.topic)
+        kind = messages.MESSAGE_TYPES[topic]
+        most = MAX_ALERT_BYTES if kind in (Alert, VehicleStatus) else messages.MAX_PAYLOAD_BYTES
+        if len(delivery.payload) > most:
+            return Refusal(delivery, "oversized", f"{len(delivery.payload)} bytes, over the limit of {most}")
+        message = (_Results if kind is Batch else kind).decode(delivery.payload)
+        if getattr(message, "vehicle", vehicle) != _vehicle_id.validate_python(vehicle):
+            # The broker checks who may write to a topic. Nobody checks the payload.
+            message = message.model_copy(update={"vehicle": vehicle})
+        if isinstance(message, Numbered) and not {"stream", "seq"} <= message.model_fields_set:
+            raise ValueError("it lacks its stream or seq")
+        item = Item(delivery, vehicle, message)
+        if isinstance(message, Batch):
+            item.passes = [results.pass_row(vehicle, result) for result in message.segments]
+        return item
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        reason = "unknown_version" if problem["loc"] == ("schema",) else "malformed"
+        return Refusal(
+            delivery, reason, f"{'.'.join(map(str, problem['loc'])) or 'message'}: {problem['msg']}"
+        )
+    except (ValueError, TypeError) as error:
+        return Refusal(delivery, "malformed", str(error) or type(error).__name__)
