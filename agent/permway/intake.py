@@ -12,7 +12,8 @@ from permway.samples import ACCELERATION_CHANNELS, Bools, Floats, Ints, Series
 _RATE_SAMPLES = 16  # steps that give the sample rate
 _RATE_S = 0.5  # time enough for them at 50 Hz
 _LONGEST_BRIDGE_S = 0.02
-_ABSURD = 1e7  # no channel reaches this in its SI unit
+# No vehicle reaches these, in SI units. Loggers write such values as -999 or 32767 for "none".
+_ABSURD = {"axle": 9000.0, "bogie": 900.0, "body": 900.0, "yaw": 90.0, "force": 1e7}
 # Of a long gap only the two ends are kept, so that it takes no memory.
 _GAP_END_S = 1.0
 
@@ -26,6 +27,7 @@ class Intake:
         ranges = np.array([sensor.range or np.inf for sensor in sensors])
         is_acceleration = np.array([name in ACCELERATION_CHANNELS for name in channels])
         self._inspector = RawInspector(np.stack([ranges, -ranges]) + self._offsets, is_acceleration)
+        self._absurd = np.array([_ABSURD[name.split("_")[0]] for name in channels], np.float32)[:, None]
         self._waiting: list[Series] = []
         self._resampler: Resampler | None = None
         self._step_s = 0.0
@@ -112,8 +114,8 @@ class Intake:
             values[:, -short:] += 0 if last else np.nan
         lost, in_a_row = np.zeros((2, len(self.channels), count))
         highest, lowest = self._extremes(values, edges)
-        if not (highest.max() < _ABSURD and lowest.min() > -_ABSURD):
-            unusable = ~(np.abs(values) < _ABSURD)
+        if not (np.maximum(highest, -lowest) < self._absurd).all():
+            unusable = ~(np.abs(values) < self._absurd)
             lost += np.add.reduceat(unusable, edges, axis=1, dtype=np.int32)[:, :-1]
             following = unusable & np.roll(unusable, 1, axis=1)
             in_a_row += np.add.reduceat(following, edges, axis=1, dtype=np.int32)[:, :-1]

@@ -164,7 +164,7 @@ class Measurer:
         flags = self._ride_flags.push({name: frames[name][rows] for name in ("refused", "suspect")}, flush)
         view = self._ride_samples.push(samples, flush)
         ready = view.rows() if view else cut(samples, 0, 0)
-        working = ready["working"].astype(np.float64)
+        working = ready["working"].copy()
         if (
             flags
             and (

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
-from permway.dsp.fir import Fir, Kernel, causal_kernel
+from permway.dsp.fir import Kernel, causal_kernel
 from permway.dsp.resample import Resampler
 from permway.dsp.window import Window, sliding_max, sliding_sum
 from permway.geometry.bands import D1, D2
@@ -18,7 +18,7 @@ def test_a_kernel_equals_direct_convolution(taps, count):
     assert np.allclose(Kernel(kernel).apply(values)[1], np.convolve(values[1], kernel, "valid"))
 
 
-def test_a_causal_kernel_follows_the_analogue_filter_and_starts_without_ringing():
+def test_a_causal_kernel_follows_the_analogue_filter_and_keeps_gravity_out():
     zeros, poles, gain = signal.butter(
         4, 2 * np.pi * np.array([0.4, 10]), "bandpass", analog=True, output="zpk"
     )
@@ -29,7 +29,7 @@ def test_a_causal_kernel_follows_the_analogue_filter_and_starts_without_ringing(
     taps = causal_kernel(response, 200, 12)
     frequency_hz = np.array([0.2, 0.4, 3, 10, 25])
     assert np.allclose(signal.freqz(taps, worN=frequency_hz, fs=200)[1], response(frequency_hz), atol=1e-4)
-    assert np.abs(Fir(taps).push(np.full(500, 9.81))).max() < 1e-9
+    assert abs(taps.sum()) < 1e-10
 
 
 @pytest.mark.parametrize("band", [D1, D2])

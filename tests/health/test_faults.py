@@ -287,3 +287,14 @@ def test_wild_fixes_in_a_row_do_not_blame_a_steady_odometer():
         for values in columns.values():
             values[fixes[30:][: len(seconds_ahead)]] += seconds_ahead * np.diff(values[fixes[30:32]])
         assert not run(replace(log, columns=log.columns | columns)).alerts
+
+
+@pytest.mark.parametrize(("value", "rows"), [(-9999, 9), (32767, 40), (-999, 200)])
+def test_a_loggers_marks_for_no_value_are_no_shock(journey, value, rows):
+    columns = {name: values.copy() for name, values in journey.columns.items() if name[-2:] in ("_y", "_z")}
+    for values in columns.values():
+        values[15_000 : 15_000 + rows] = value
+    outcome = run(replace(journey, columns=journey.columns | columns))
+    assert not outcome.track_findings
+    assert outcome.faults
+    assert p95(level_errors_mm(outcome, journey)) < 0.08

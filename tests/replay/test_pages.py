@@ -1,5 +1,4 @@
 import numpy as np
-import plotly.graph_objects as go
 import pyarrow.parquet as pq
 import pytest
 
@@ -17,16 +16,22 @@ def test_text_stays_text_in_every_part_of_a_page(opened, tmp_path):
     page = Page(MARKUP, MARKUP)
     for add in (page.heading, page.subheading, page.text, page.note):
         add(MARKUP)
-    page.bullets([MARKUP])
     page.facts({MARKUP: MARKUP})
     page.table([MARKUP], [[MARKUP], [Badge(MARKUP)], [Zoom(MARKUP, MARKUP, 0, 1)]])
-    bar = go.Bar(x=np.array([MARKUP]), y=[1.0], name=MARKUP, showlegend=True, texttemplate=MARKUP)
-    page.figure(go.Figure(bar, {"title": MARKUP}), caption=MARKUP, name=MARKUP)
+    bar = {
+        "type": "bar",
+        "x": np.array([MARKUP]),
+        "y": [1.0],
+        "name": MARKUP,
+        "showlegend": True,
+        "texttemplate": MARKUP,
+    }
+    page.figure({"data": [bar], "layout": {"title": {"text": MARKUP}}}, caption=MARKUP, name=MARKUP)
     page.write(tmp_path / "page.html")
     with opened(tmp_path / "page.html") as shown:
         assert shown.title() == MARKUP
         assert shown.locator("img, main a").count() == 0
-        for part in ("h1", "h2", "h3", ".note", "li", "dt", "dd", "th", "td", "figcaption", ".gtitle"):
+        for part in ("h1", "h2", "h3", ".note", "dt", "dd", "th", "td", "figcaption", ".gtitle"):
             assert set(shown.locator(part).all_text_contents()) == {MARKUP}, part
         assert shown.locator(".legendtext, .xtick, .bartext").all_text_contents() == [MARKUP] * 3
 

@@ -10,7 +10,7 @@ from permway.config.ride import Ride
 from permway.config.settings import Settings
 from permway.measurement import Signals
 from permway.ride.filters import RideFilters
-from permway.ride.zones import zone_statistics
+from permway.ride.zones import ZoneTally
 from permway_sim import faults
 from permway_sim.journey import simulate
 from permway_sim.plan import Curve
@@ -138,7 +138,10 @@ def test_zones_follow_the_curves_and_both_directions_share_their_sections():
     assert section.sum_y_high_kn > 11.1 * deficiency_mm / 153 > section.sum_y_low_kn
 
     values = [s.z_max_mps2 for s in up if s.zone == "straight" and s.z_max_mps2]
-    row = next(r for r in zone_statistics(up, Ride()) if (r.zone, r.estimator) == ("straight", "z_max_mps2"))
+    tally = ZoneTally()
+    tally.add(up[:7])
+    tally.add(up[7:])
+    row = next(r for r in tally.statistics(Ride()) if (r.zone, r.estimator) == ("straight", "z_max_mps2"))
     assert row.estimated_maximum == pytest.approx(np.mean(values) + 2.2 * np.std(values, ddof=1))
 
 

@@ -68,23 +68,3 @@ class Kernel:
         spectra = np.fft.rfft(sliding_window_view(padded, size, axis=-1)[..., ::hop, :])
         spectra *= self._spectra[size]
         return np.fft.irfft(spectra, size)[..., overlap:].reshape(*rows, -1)[..., :count]
-
-
-class Fir:
-    """A causal filter along the last axis, with one output per input.
-
-    It starts as if the first sample had always been there, so that gravity does not ring. No NaNs may enter.
-    """
-
-    def __init__(self, taps: Floats) -> None:
-        self._kernel = Kernel(taps)
-        self._past: Floats | None = None
-
-    def push(self, values: Floats) -> Floats:
-        if values.shape[-1] == 0:
-            return values
-        if self._past is None:
-            self._past = np.repeat(values[..., :1], len(self._kernel.taps) - 1, axis=-1)
-        joined = np.concatenate([self._past, values], axis=-1)
-        self._past = joined[..., values.shape[-1] :].copy()
-        return self._kernel.apply(joined)

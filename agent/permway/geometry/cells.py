@@ -69,6 +69,8 @@ class CellSampler:
         frames = frames | {
             "lost_m2_per_s2": frames["lost_m2_per_s2"] + zero.unsettled_m2_per_s2,
             "zero_doubt": zero.doubt,
+            "spoilt": frames["spoilt"] | zero.unknown,
+            "refused": frames["refused"] | zero.unknown,
         }
         np.subtract(working.reshape(by_frame.shape), zero.mps2[..., None], out=by_frame)
         by_frame[frames["spoilt"]] = 0

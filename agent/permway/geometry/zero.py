@@ -29,6 +29,7 @@ class Zero(NamedTuple):
     """By channel and frame. `doubt` is the variance that breaks leave, in units of the usual one."""
 
     mps2: Floats
+    unknown: Bools
     unsettled_m2_per_s2: Floats
     doubt: Floats
 
@@ -62,8 +63,12 @@ class ZeroTracker:
             doubt = (
                 np.abs(self._edge_kernel.apply(view.padded["edges"])) * (edge_mps2 / _USUAL_ERROR_MPS2) ** 2
             )
+        # The first frame after a fault could only be its own zero.
+        unknown = sound & (counts < 0.5) & view.padded["suspect"].any(axis=1, keepdims=True)
         unsettled_m2_per_s2 = _WHEEL_VELOCITY_MPS**2 / np.maximum(counts, 1) ** 3
-        return Zero(sums[0] / weights, unsettled_m2_per_s2 * (counts < _SETTLING_FRAMES - 0.5), doubt)
+        return Zero(
+            sums[0] / weights, unknown, unsettled_m2_per_s2 * (counts < _SETTLING_FRAMES - 0.5), doubt
+        )
 
     @staticmethod
     def _restart(view: View, sound: Bools, sums: Floats, counts: Floats) -> None:

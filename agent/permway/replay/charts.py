@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.records import SEVERITIES, RideSection, SegmentState
-from permway.replay.digest import RIDE_ESTIMATORS, Sighting, Strip, ride_magnitudes
+from permway.records import SEVERITIES, SegmentState
+from permway.replay.digest import RIDE_ESTIMATORS, Sighting
 from permway.replay.envelopes import Envelope
 from permway.replay.panels import Panel, Segments, Trace, largest, limit_line, stack, value_line
+from permway.replay.strips import Strip
 from permway.replay.summary import kind_name
 from permway.report.figures import COLOURS
 from permway.samples import Floats
@@ -26,28 +27,27 @@ def strip_chart(
     states: Sequence[SegmentState],
     settings: Settings,
 ) -> dict[str, Any]:
-    segments = Segments([strip.segments[start_m] for start_m in sorted(strip.segments)])
-    ride = np.array([strip.ride[key] for key in sorted(strip.ride)]).reshape(-1, 1 + len(RIDE_ESTIMATORS))
+    segments, ride = Segments(strip.segments()), strip.ride()
     panels = [
         *_level_panels(segments, envelopes, alerts, settings),
         *_deviation_panel(segments, states),
         *_estimate_panels(segments, settings),
-        *_ride_panels(ride[:, 0] / 1000, ride[:, 1:], settings),
+        *(_ride_panels(ride[:, 0] / 1000, ride[:, 1:], settings) if len(ride) else ()),
         *_speed_panel(segments),
     ]
     return stack(panels, "Chainage, km", strip.low_m / 1000, max(strip.high_m, strip.low_m + 1) / 1000)
 
 
-def timed_ride_chart(sections: Sequence[RideSection], start_s: float, settings: Settings) -> dict[str, Any]:
-    minutes = (np.array([section.time_s for section in sections]) - start_s) / 60
-    panels = _ride_panels(minutes, np.array([ride_magnitudes(section) for section in sections]), settings)
+def timed_ride_chart(sections: Floats, start_s: float, settings: Settings) -> dict[str, Any]:
+    minutes = (sections[:, 0] - start_s) / 60
+    panels = _ride_panels(minutes, sections[:, 1:], settings)
     return stack(panels, "Minutes into the log", minutes.min() - 0.1, minutes.max() + 0.1)
 
 
 def _level_panels(
     segments: Segments, envelopes: Mapping[str, Envelope], alerts: Sequence[Sighting], settings: Settings
 ) -> list[Panel]:
-    estimated = ", estimate" if any(segment.estimate for segment in segments.all) else ""
+    estimated = ", estimate" if segments.column("estimate").any() else ""
     panels = []
     for title, band, lines in (
         ("Level D1, left rail", "d1", {"d1_left_mm": ("left", _BLUE)}),
@@ -104,11 +104,11 @@ def _alert_marks(alerts: Sequence[Sighting], kind: str, rail: str, envelope: Env
 
 
 def _deviation_panel(segments: Segments, states: Sequence[SegmentState]) -> list[Panel]:
-    if not segments.all:
+    if not segments:
         return []
     sd_mm, limit_mm = segments.column("sd_mm"), segments.column("sd_limit_mm")
     filtered = {state.start_m: state.sd_mm for state in states if state.passes > 1}
-    filtered_mm = np.array([filtered.get(segment.start_m) for segment in segments.all], float)
+    filtered_mm = np.array([filtered.get(start_m) for start_m in segments.column("start_m")], float)
     estimated = segments.column("estimate") == 1
     top = _HEADROOM * max(largest(sd_mm, limit_mm, filtered_mm), 1.0)
     traces = [
@@ -173,10 +173,10 @@ def _ride_panels(x: Floats, magnitudes: Floats, settings: Settings) -> list[Pane
 
 
 def _speed_panel(segments: Segments) -> list[Panel]:
-    if not segments.all:
+    if not segments:
         return []
     speed_kmh, line_kmh = segments.column("speed_kmh"), segments.column("line_speed_kmh")
-    assumed = " (assumed)" if any(segment.line_speed_assumed for segment in segments.all) else ""
+    assumed = " (assumed)" if segments.column("line_speed_assumed").any() else ""
     traces = [
         value_line("train", _INK, "km/h", segments.steps(speed_kmh)),
         limit_line(f"line speed{assumed}", "#6b7280", segments.steps(line_kmh)),

@@ -3,68 +3,30 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
+
+import numpy as np
 
 from permway.measurement import CELL_M
 from permway.records import (
     EQUIPMENT_PREFIXES,
     SEVERITIES,
-    UNMAPPED_TRACK,
     AlertEvent,
     Results,
     RideSection,
     SegmentResult,
     Status,
 )
-from permway.ride.zones import SPREADS
+from permway.replay.strips import Strip, StripKey
+from permway.ride.zones import SPREADS, magnitudes
+from permway.samples import Floats
 
 # Those that are charted.
-RIDE_ESTIMATORS = ("y_qst_mps2", "y_max_mps2", "y_rms_mps2", "z_max_mps2", "z_rms_mps2")
+RIDE_ESTIMATORS = tuple(SPREADS)[:5]
 # Each unmapped journey has a chainage of its own, so an archive of them would need a chart each.
 MAX_STRIPS = 24
 MAX_GAPS = 500
-_RIDE_SPACING_M = 50.0
-
-
-class StripKey(NamedTuple):
-    """One axis of chainage. All journeys share a mapped track's, whose `journey` is 0."""
-
-    track: str
-    journey: int
-
-    @classmethod
-    def of(cls, track: str, journey: int) -> "StripKey":
-        return cls(track, journey if track == UNMAPPED_TRACK else 0)
-
-
-@dataclass(slots=True)
-class Strip:
-    """The latest measured pass of each segment, and the worst ride at each place."""
-
-    low_m: float = math.inf
-    high_m: float = -math.inf
-    segments: dict[float, SegmentResult] = field(default_factory=dict)
-    # Chainage, then the magnitudes of `RIDE_ESTIMATORS`.
-    ride: dict[int, list[float]] = field(default_factory=dict)
-
-    @property
-    def length_m(self) -> float:
-        return max(self.high_m - self.low_m, 0.0)
-
-    def cover(self, *chainages_m: float) -> None:
-        self.low_m, self.high_m = min(self.low_m, *chainages_m), max(self.high_m, *chainages_m)
-
-    def add_segment(self, segment: SegmentResult) -> None:
-        known = self.segments.get(segment.start_m)
-        if known is None or segment.status is Status.MEASURED or known.status is not Status.MEASURED:
-            self.segments[segment.start_m] = segment
-
-    def add_ride(self, row: list[float]) -> None:
-        known = self.ride.setdefault(round(row[0] / _RIDE_SPACING_M), row)
-        if known is not row:
-            known[1:] = [
-                new if new > old or old != old else old for old, new in zip(known, row, strict=True)
-            ][1:]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -128,8 +90,8 @@ class Digest:
     strips_left_out: int = 0
     alerts: dict[str, Sighting] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
-    # Ride sections that have no place, by journey.
-    timed_ride: dict[int, list[RideSection]] = field(default_factory=dict)
+    # Ride sections that have no place, by journey: rows of time and `RIDE_ESTIMATORS`.
+    timed_ride: dict[int, list[Floats]] = field(default_factory=dict)
     segments: Counter[Status] = field(default_factory=Counter)
     sources: Counter[str] = field(default_factory=Counter)
     estimates: int = 0
@@ -154,8 +116,10 @@ class Digest:
         journey.start_s, journey.end_s = min([journey.start_s, *times_s]), max([journey.end_s, *times_s])
         for segment in results.segments:
             self._add_segment(journey, segment)
-        for section in results.ride:
-            self._add_ride(journey, section)
+        for track, segments in groupby(results.segments, lambda segment: segment.track):
+            self._strip(track, journey).add_segments(list(segments))
+        for _, sections in groupby(results.ride, lambda section: (section.track, section.start_m is None)):
+            self._add_ride(journey, list(sections))
         for comfort in results.comfort:
             self._add_n_mv(comfort.n_mv)
         for event in results.alerts:
@@ -174,11 +138,7 @@ class Digest:
         self.journeys |= later.journeys
         for key, strip in later.strips.items():
             if (known := self.strips.setdefault(key, strip)) is not strip:
-                known.low_m, known.high_m = min(known.low_m, strip.low_m), max(known.high_m, strip.high_m)
-                for segment in strip.segments.values():
-                    known.add_segment(segment)
-                for row in strip.ride.values():
-                    known.add_ride(row)
+                known.absorb(strip)
         for name, sighting in later.alerts.items():
             earlier = self.alerts.get(name)
             self.alerts[name] = (
@@ -204,7 +164,6 @@ class Digest:
         return self.strips.get(key) or self.strips.setdefault(key, Strip())
 
     def _add_segment(self, journey: Journey, segment: SegmentResult) -> None:
-        self._strip(segment.track, journey).add_segment(segment)
         self.segments[segment.status] += 1
         self.ambiguous += segment.placement == "ambiguous"
         if segment.status is Status.MEASURED:
@@ -226,17 +185,19 @@ class Digest:
     def _add_level(self, peak_mm: float, sd_mm: float) -> None:
         self.worst_peak_mm, self.worst_sd_mm = max(self.worst_peak_mm, peak_mm), max(self.worst_sd_mm, sd_mm)
 
-    def _add_ride(self, journey: Journey, section: RideSection) -> None:
-        self.ride_sections += 1
-        for name in SPREADS:
-            if (value := getattr(section, name)) is not None:
-                self._add_worst_ride(name, abs(value), section, journey.number)
-        if section.start_m is None or section.end_m is None:
-            self.timed_ride.setdefault(journey.number, []).append(section)
+    def _add_ride(self, journey: Journey, sections: list[RideSection]) -> None:
+        """The sections are all on one track, or all without a place."""
+        self.ride_sections += len(sections)
+        values = magnitudes(sections)
+        for name, column, worst in zip(SPREADS, values.T, np.fmax(values, -1).argmax(axis=0), strict=True):
+            self._add_worst_ride(name, float(column[worst]), sections[worst], journey.number)
+        charted = values[:, : len(RIDE_ESTIMATORS)]
+        if sections[0].start_m is None:
+            timed = np.c_[[section.time_s for section in sections], charted]
+            self.timed_ride.setdefault(journey.number, []).append(timed)
         else:
-            strip = self._strip(section.track, journey)
-            strip.cover(section.start_m, section.end_m)
-            strip.add_ride([(section.start_m + section.end_m) / 2, *ride_magnitudes(section)])
+            ends_m = np.array([(section.start_m, section.end_m) for section in sections])
+            self._strip(sections[0].track, journey).add_ride(ends_m, charted)
 
     def _add_worst_ride(self, name: str, value: float, section: RideSection, journey: int) -> None:
         if value > self.worst_ride.get(name, (-1.0,))[0]:
@@ -254,7 +215,3 @@ class Digest:
             for key in ranked[:-MAX_STRIPS]:
                 del self.strips[key]
                 self.strips_left_out += 1
-
-
-def ride_magnitudes(section: RideSection) -> list[float]:
-    return [math.nan if (value := getattr(section, name)) is None else abs(value) for name in RIDE_ESTIMATORS]

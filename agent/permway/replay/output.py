@@ -12,7 +12,7 @@ from permway.replay.digest import Digest, Journey
 from permway.replay.profile_file import ProfileWriter, join_profiles
 from permway.replay.record_files import RecordFile, join_lines, utc_text
 from permway.replay.report import write_report
-from permway.ride.zones import ZoneStatistic, zone_statistics
+from permway.ride.zones import ZoneStatistic, ZoneTally
 from permway.tables.writing import write_csv
 
 WORK_FOLDER = ".unfinished"
@@ -34,7 +34,7 @@ class Part:
         self.digest = Digest(journeys={journey.number: journey})
         self._journey = journey
         self._settings = settings
-        self._sections: list[RideSection] = []
+        self._tally = ZoneTally()
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         with ExitStack() as opened:
@@ -57,7 +57,7 @@ class Part:
             (self._comfort, results.comfort),
         ):
             file.write(records, results.dated, self._journey.number, dated=results.dated)
-        self._sections += results.ride
+        self._tally.add(results.ride)
         self.digest.add(self._journey, results)
 
     def __enter__(self) -> Self:
@@ -65,7 +65,7 @@ class Part:
 
     def __exit__(self, *_error: object) -> None:
         with self._opened:
-            zones = zone_statistics(self._sections, self._settings.ride)
+            zones = self._tally.statistics(self._settings.ride)
             self._zones.write(zones, self._journey.dated, self._journey.number)
 
 

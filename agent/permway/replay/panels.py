@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.records import SegmentResult, Status
+from permway.records import Status
+from permway.replay.strips import SegmentTable
 from permway.replay.summary import reason
 from permway.samples import Floats
 
@@ -29,12 +30,15 @@ class Panel:
 class Segments:
     """Draws a value of each segment as a step line."""
 
-    def __init__(self, segments: list[SegmentResult]) -> None:
-        self.all = segments
-        self._edges_km = np.array([(each.start_m, each.end_m) for each in segments]).reshape(-1, 2) / 1000
+    def __init__(self, segments: SegmentTable) -> None:
+        self._rows = segments
+        self._edges_km = np.c_[segments["start_m"], segments["end_m"]] / 1000
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     def column(self, name: str) -> Floats:
-        return np.array([getattr(segment, name) for segment in self.all], float)
+        return self._rows[name].astype(float)
 
     def limits(self, name: str, settings: Settings) -> Floats:
         """A row for each segment and a column for each severity; NaN where none is defined."""
@@ -60,10 +64,9 @@ class Segments:
 
     def shading(self, top: float, signed: bool) -> list[Trace]:
         traces = []
-        for status in {segment.status: None for segment in self.all if segment.status is not Status.MEASURED}:
-            starts_km, ends_km, flags = self.runs(
-                np.array([each.status is status for each in self.all], float)
-            )
+        statuses = self._rows["status"]
+        for status in dict.fromkeys(status for status in statuses if status is not Status.MEASURED):
+            starts_km, ends_km, flags = self.runs(np.array([each is status for each in statuses], float))
             corners_km = np.c_[starts_km, starts_km, ends_km, ends_km, ends_km][flags == 1]
             bottom = -top if signed else 0.0
             traces.append(

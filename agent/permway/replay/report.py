@@ -4,13 +4,16 @@ import heapq
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from permway.config.settings import Settings
 from permway.records import UNMAPPED_TRACK, SegmentState, Status
 from permway.replay import summary
 from permway.replay.charts import strip_chart, timed_ride_chart
-from permway.replay.digest import MAX_GAPS, Digest, Sighting, StripKey
+from permway.replay.digest import MAX_GAPS, Digest, Sighting
 from permway.replay.envelopes import level_envelopes
 from permway.replay.record_files import utc_text
+from permway.replay.strips import StripKey
 from permway.report.page import Badge, Page, Zoom
 
 _MAX_ALERTS = 1000
@@ -201,7 +204,8 @@ def _charts(
             + ("the vehicle's." if key.track == UNMAPPED_TRACK else "as seen towards rising chainage."),
             name=repr(key),
         )
-    for number, sections in digest.timed_ride.items():
+    for number, parts in digest.timed_ride.items():
+        sections = np.concatenate(parts)
         # A few seconds before the first fix are no chart. They still count in the worst ride.
         if digest.strips and len(sections) < _FEWEST_CHARTED:
             continue
@@ -218,10 +222,9 @@ def _charts(
 
 def _roughest(page: Page, digest: Digest, states: Sequence[SegmentState]) -> None:
     measured = (
-        (segment.sd_mm / (segment.sd_limit_mm or 1.0), key, segment)
+        (excess, key, segment)
         for key, strip in digest.strips.items()
-        for segment in strip.segments.values()
-        if segment.sd_mm is not None
+        for excess, segment in strip.roughest(_ROUGHEST)
     )
     known = {(state.track, state.start_m): state for state in states}
     rows = []
@@ -238,7 +241,7 @@ def _roughest(page: Page, digest: Digest, states: Sequence[SegmentState]) -> Non
             segment.peak_mm,
             f"{segment.source}{' (estimate)' if segment.estimate else ''}",
         ]
-        if state := known.get((segment.track, segment.start_m)):
+        if state := known.get((key.track, segment.start_m)):
             due = None if state.limit_date_s is None else utc_text(state.limit_date_s)[:10]
             row += [state.passes, state.rate_mm_per_year, due]
         rows.append(row + [None] * 3)

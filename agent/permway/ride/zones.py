@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -83,28 +84,46 @@ class ZoneStatistic:
     limit: float
 
 
-def zone_statistics(sections: Sequence[RideSection], ride: Ride) -> list[ZoneStatistic]:
-    by_zone = defaultdict(list)
-    for section in sections:
-        by_zone[section.zone].append(section)
-    rows = []
-    for zone, members in sorted(by_zone.items()):
-        for name, k in SPREADS.items():
-            values = np.abs([value for member in members if (value := getattr(member, name)) is not None])
-            if not len(values):
-                continue
-            mean, sd = float(values.mean()), float(values.std(ddof=1)) if len(values) > 1 else None
-            rows.append(
-                ZoneStatistic(
-                    zone=zone,
-                    estimator=name,
-                    sections=len(values),
-                    mean=mean,
-                    sd=sd,
-                    largest=float(values.max()),
-                    k=k,
-                    estimated_maximum=None if k and sd is None else mean + k * (sd or 0.0),
-                    limit=getattr(ride, name),
+def magnitudes(sections: Sequence[RideSection]) -> Floats:
+    """A row for each section and a column for each of `SPREADS`; NaN where it was not measured."""
+    return np.abs(np.array(list(map(attrgetter(*SPREADS), sections)), float)).reshape(-1, len(SPREADS))
+
+
+class ZoneTally:
+    """Running sums by zone, so that no section has to be kept."""
+
+    def __init__(self) -> None:
+        # Rows of count, sum, sum of squares and largest.
+        self._sums: defaultdict[str, Floats] = defaultdict(lambda: np.zeros((4, len(SPREADS))))
+
+    def add(self, sections: Sequence[RideSection]) -> None:
+        for zone in {section.zone for section in sections}:
+            values = magnitudes([section for section in sections if section.zone == zone])
+            sums = self._sums[zone]
+            sums[:3] += np.nansum([values * 0 + 1, values, values**2], axis=1)
+            sums[3] = np.fmax(sums[3], np.fmax.reduce(values))
+
+    def statistics(self, ride: Ride) -> list[ZoneStatistic]:
+        rows = []
+        for zone, sums in sorted(self._sums.items()):
+            for (name, k), (count, total, squares, largest) in zip(
+                SPREADS.items(), sums.T.tolist(), strict=True
+            ):
+                if not count:
+                    continue
+                mean = total / count
+                sd = (abs(squares - total * mean) / (count - 1)) ** 0.5 if count > 1 else None
+                rows.append(
+                    ZoneStatistic(
+                        zone=zone,
+                        estimator=name,
+                        sections=round(count),
+                        mean=mean,
+                        sd=sd,
+                        largest=largest,
+                        k=k,
+                        estimated_maximum=None if k and sd is None else mean + k * (sd or 0.0),
+                        limit=getattr(ride, name),
+                    )
                 )
-            )
-    return rows
+        return rows

@@ -1,0 +1,116 @@
+"""What the charts of one track need of its segments and ride, in arrays, a tenth the size of records."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from permway.records import UNMAPPED_TRACK, SegmentResult, Status
+from permway.samples import Floats
+
+# Rows of the fields below. None is NaN in a number.
+SegmentTable = NDArray[Any]
+
+_NUMBERS = (
+    "sd_mm",
+    "sd_error_mm",
+    "sd_limit_mm",
+    "peak_mm",
+    "twist_peak_mm_per_m",
+    "alignment_peak_mm",
+    "speed_kmh",
+    "line_speed_kmh",
+)
+_FIELDS = {
+    **dict.fromkeys(("start_m", "end_m", *_NUMBERS), "f8"),
+    **dict.fromkeys(("estimate", "line_speed_assumed"), "?"),
+    **dict.fromkeys(("status", "source", "class_100m"), "O"),
+}
+_RIDE_SPACING_M = 50.0
+
+
+class StripKey(NamedTuple):
+    """One axis of chainage. All journeys share a mapped track's, whose `journey` is 0."""
+
+    track: str
+    journey: int
+
+    @classmethod
+    def of(cls, track: str, journey: int) -> "StripKey":
+        return cls(track, journey if track == UNMAPPED_TRACK else 0)
+
+
+def _table(segments: Sequence[SegmentResult]) -> SegmentTable:
+    return np.array(list(map(attrgetter(*_FIELDS), segments)), list(_FIELDS.items()))
+
+
+def _is_measured(segments: SegmentTable) -> NDArray[np.bool_]:
+    return np.array([status is Status.MEASURED for status in segments["status"]], bool)
+
+
+@dataclass(slots=True)
+class Strip:
+    low_m: float = math.inf
+    high_m: float = -math.inf
+    _segments: list[SegmentTable] = field(default_factory=list)
+    _ride: list[Floats] = field(default_factory=list)
+
+    @property
+    def length_m(self) -> float:
+        return max(self.high_m - self.low_m, 0.0)
+
+    def cover(self, *chainages_m: float) -> None:
+        self.low_m, self.high_m = min(self.low_m, *chainages_m), max(self.high_m, *chainages_m)
+
+    def add_segments(self, segments: Sequence[SegmentResult]) -> None:
+        self._segments.append(_table(segments))
+
+    def add_ride(self, ends_m: Floats, magnitudes: Floats) -> None:
+        """Both have a row for each section."""
+        self.cover(float(ends_m.min()), float(ends_m.max()))
+        self._ride.append(np.c_[ends_m.mean(axis=1), magnitudes])
+
+    def absorb(self, later: "Strip") -> None:
+        self.low_m, self.high_m = min(self.low_m, later.low_m), max(self.high_m, later.high_m)
+        self._segments += later._segments
+        self._ride += later._ride
+        # Passes over the same track take no more room than one.
+        self._segments, self._ride = [self.segments()], [self.ride()] if self._ride else []
+
+    def segments(self) -> SegmentTable:
+        """The latest measured pass of each segment, or else the latest, by chainage."""
+        rows = np.concatenate([_table([]), *self._segments])
+        rows = rows[np.lexsort((_is_measured(rows), rows["start_m"]))]
+        return rows[np.diff(rows["start_m"], append=np.inf) != 0]
+
+    def roughest(self, count: int) -> list[tuple[float, SimpleNamespace]]:
+        """The segments whose deviation is the largest share of its limit, with that share."""
+        rows = self.segments()
+        shares = rows["sd_mm"] / np.nan_to_num(rows["sd_limit_mm"], nan=1.0)
+        return [
+            (
+                float(shares[row]),
+                SimpleNamespace(
+                    **{
+                        name: value if value == value else None
+                        for name, value in zip(_FIELDS, rows[row].item(), strict=True)
+                    }
+                ),
+            )
+            for row in np.argsort(-shares, kind="stable")[:count]
+            if not np.isnan(shares[row])
+        ]
+
+    def ride(self) -> Floats:
+        """A row for each place: its chainage, then the worst of each magnitude there."""
+        if not self._ride:
+            return np.zeros((0, 1))
+        rows = np.concatenate(self._ride)
+        rows = rows[np.argsort(np.rint(rows[:, 0] / _RIDE_SPACING_M), kind="stable")]
+        firsts = np.flatnonzero(np.diff(np.rint(rows[:, 0] / _RIDE_SPACING_M), prepend=-np.inf))
+        return np.asarray(np.c_[rows[firsts, 0], np.fmax.reduceat(rows[:, 1:], firsts)])
