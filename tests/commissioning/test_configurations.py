@@ -32,7 +32,7 @@ def test_init_replaces_nothing_and_takes_no_name_that_would_break_a_topic(permwa
     path = tmp_path / "mine.toml"
     path.write_text("mine")
     assert "exists already" in permway("init", path, check=False).stderr
-    assert "--vehicle" in permway("init", tmp_path / "new.toml", "--vehicle", 'a/"#', check=False).stderr
+    assert "up to 64" in permway("init", tmp_path / "new.toml", "--vehicle", 'a/"#', check=False).stderr
     assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
 
 
@@ -40,3 +40,8 @@ def test_a_path_in_the_home_of_nobody_is_named(tmp_path):
     (path := tmp_path / "permway.toml").write_text('state_dir = "~no-such-user/state"')
     with pytest.raises(InputError, match="state_dir: '~no-such-user'"):
         load_config(path)
+
+
+def test_an_option_that_would_have_no_effect_is_refused(permway):
+    assert "--trial" in permway("check", "--config", "absent.toml", "--rate", 500, check=False).stderr
+    assert "--fleet" in permway("demo", "--stay", 1, check=False).stderr

@@ -84,11 +84,12 @@ def test_check_passes_a_sound_installation_and_changes_nothing(permway, tmp_path
 def test_check_names_every_part_that_fails(permway, tmp_path):
     source = {"kind": "serial", "port": "absent", "rate_hz": 500, "fields": ["body_z"]}
     more = {"route": "a.toml", "state_dir": "a.toml", "mqtt": {"port": free_port()}}
-    done = permway("check", "--config", write_config(tmp_path / "a.toml", [source], more), check=False)
+    config = write_config(tmp_path / "a.toml", [source, {"kind": "nmea", "port": "unplugged"}], more)
+    done = permway("check", "--config", config, check=False)
     failed = [line.split()[1].rstrip(":") for line in done.stdout.splitlines() if line.startswith("failed")]
-    assert failed == ["source", "route", "state", "broker"]
-    assert done.returncode == 1
-    assert "absent: No such file or directory (and 3 more)" in done.stderr
+    assert failed == ["source", "source", "route", "state", "broker"]
+    assert done.returncode == 1 and "open sky" not in done.stdout
+    assert "absent: No such file or directory (and 4 more)" in done.stderr
 
 
 def test_check_reads_a_replay_sources_log(permway, tmp_path, mosquitto):  # noqa: F811

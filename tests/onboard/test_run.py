@@ -171,6 +171,8 @@ def test_metrics_health_and_systemd_follow_the_pipeline(program, journey, tmp_pa
     used = (DEPLOY / "prometheus/rules.yml").read_text() + (DEPLOY / "grafana/dashboard.json").read_text()
     for name in set(re.findall(r"\b(?:permway|process)_\w+", used)):
         assert re.sub("_total$|_bucket$", "", name) in served
+    for what in re.search(r'what=~"(.*?)"', used)[1].split("|"):
+        assert f'permway_dropped_total{{what="{what}"}} 0.0' in text
 
 
 def test_a_busy_metrics_port_and_a_damaged_store_silence_no_alert(mosquitto, journey, tmp_path):

@@ -44,10 +44,12 @@ def check_devices(config: Config, seconds: float) -> tuple[list[Reading], list[C
         checks = [replace(check, outcome="warning") for check in checks]
     # A dead source explains its own channels.
     dead = {
-        channel
+        "position" if channel == "lat" else channel
         for source, state in zip(config.sources, health, strict=True)
         if not isinstance(source, ReplaySource) and not state.counts["samples"]
         for channel in source.channels
+        # A receiver without a fix gives no samples either, but works.
+        if state.state != "up" or channel != "lat"
     }
     return readings, [*map(_source_check, health), *(one for one in checks if one.subject not in dead)]
 

@@ -1,5 +1,6 @@
 """What all sections of the configuration share."""
 
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,19 @@ class Section(BaseModel):
     """A table of the file. A key that it does not know is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def plain_name(longest: int) -> AfterValidator:
+    """Safe as one level of an MQTT topic, as a label and as a file name."""
+
+    def check(name: str) -> str:
+        if len(name) > longest or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+            raise ValueError(
+                f"use up to {longest} of A-Z, a-z, 0-9, '_', '.' and '-', beginning with a letter or digit"
+            )
+        return name
+
+    return AfterValidator(check)
 
 
 def check_channels(names: Iterable[str], known: Collection[str]) -> None:

@@ -7,12 +7,11 @@ from pydantic import Field, PositiveFloat, field_validator
 from permway.config.limits import Limits
 from permway.config.position import Position
 from permway.config.ride import Ride
-from permway.config.section import Section, check_channels
+from permway.config.section import Section, check_channels, plain_name
 from permway.config.vehicle import Channel, Vehicle
 from permway.samples import FAST_CHANNELS
 
-# Safe as one level of an MQTT topic, and as a file name.
-VehicleId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+VehicleId = Annotated[str, plain_name(64)]
 
 
 class Settings(Section):

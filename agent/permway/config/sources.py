@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from permway.config.logs import LogOptions
-from permway.config.section import ConfigPath, Section, check_channels
+from permway.config.section import ConfigPath, Section, check_channels, plain_name
 from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
 
 NMEA_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
@@ -37,7 +37,7 @@ class ReplaySource(LogOptions):
 
 
 class DeviceSource(Section):
-    name: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,31}$")
+    name: Annotated[str, plain_name(32)] | None = None
     # How long the other sources wait for this one before its samples count as missing.
     silence_s: float = Field(1.0, ge=0.2, le=30)
 

@@ -23,6 +23,8 @@ from permway.sources.live import SourceHealth
 from permway.uplink.messages import VehicleStatus
 
 STALLED_S = 30.0
+# Prometheus sees no increase in a series that begins with its first loss.
+_NO_LOSSES = dict.fromkeys(("alerts", "segments", "profiles", "state_records", "damaged_store"), 0)
 
 log = logging.getLogger(__name__)
 # By the tuple of label values.
@@ -67,7 +69,7 @@ class Exporter:
         faulty = {(name,): state != "ok" for name, state in status.sensors.items()}
         up = {(one.name,): one.state in ("up", "ended") for one in now.sources}
         events = {(one.name, name): count for one in now.sources for name, count in one.counts.items()}
-        dropped = {(what,): count for what, count in status.dropped.items()}
+        dropped = {(what,): count for what, count in (_NO_LOSSES | status.dropped).items()}
         idle_s = time.monotonic() - now.progress_at_s
         families: list[tuple[str, str, Iterable[str], Labelled]] = [
             ("agent_info", "Vehicle and versions.", identity, {tuple(v or "" for v in identity.values()): 1}),

@@ -21,13 +21,13 @@ def init(
 
     from pydantic import ValidationError
 
+    from permway.config.section import cause_of
     from permway.config.settings import Settings
 
     try:
         Settings(vehicle_id=vehicle)
     except ValidationError as error:
-        rule = "use up to 64 letters, digits, '_', '.' and '-', beginning with a letter or digit"
-        raise InputError(f"--vehicle {vehicle!r}: {rule}") from error
+        raise InputError(f"--vehicle {vehicle!r}: {cause_of(error.errors()[0])}") from error
 
     def template(name: str) -> str:
         return (files("permway.commissioning") / "templates" / f"{name}.toml").read_text(encoding="utf-8")
