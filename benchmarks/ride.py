@@ -73,9 +73,8 @@ def alerts(vehicle: Vehicle, roughness: float, seed: int) -> Counter[str]:
 
 def main(first_seed: int = 3000, count: int = 20) -> None:
     print(f"Ride, two hours in replay: {ride_cpu_s(1_440_000, REPLAY_FRAMES * FRAME_SAMPLES):.2f} s of CPU")
-    print(
-        f"Ride, live: {ride_cpu_s(4000 * FRAME_SAMPLES, LIVE_FRAMES * FRAME_SAMPLES) / 4:.3f} ms of CPU a frame"
-    )
+    live_ms = ride_cpu_s(4000 * FRAME_SAMPLES, LIVE_FRAMES * FRAME_SAMPLES) / 4
+    print(f"Ride, live: {live_ms:.3f} ms of CPU a frame")
     started_s = time.process_time()
     simulate(make_track(100_000))
     print(f"Simulating 100 km, ten channels at 500 Hz: {time.process_time() - started_s:.1f} s of CPU")

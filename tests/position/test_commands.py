@@ -96,7 +96,9 @@ def test_a_second_vehicle_agrees_with_the_first_after_an_import(railway, permway
         "on 1 track"
         in permway("references", "export", file, "--state", tmp_path / "first", "--track", "main").stdout
     )
-    permway("references", "import", file, "--state", tmp_path / "second")
+    second = ("--state", tmp_path / "second")
+    assert "imported 4.0 km" in permway("references", "import", file, *second).stdout
+    assert "imported 0.0 km" in permway("references", "import", file, *second, "--keep-own").stdout
     # The chainage travels with the references, even to a vehicle whose route starts elsewhere.
     document = route_geojson(railway.main)
     document["features"][0]["properties"]["start_m"] = 500

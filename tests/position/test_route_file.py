@@ -61,6 +61,17 @@ def test_pieces_of_one_track_join_and_keep_their_line_speeds():
     assert main.chainage_at(1000.0) == pytest.approx(1001, abs=0.01)
 
 
+def test_a_break_placed_near_the_first_point_of_a_line_starts_its_chainage():
+    (main,) = tracks(track(track="main"), sign(0.4, break_km=7))
+    assert main.extent_m == pytest.approx((7000, 10_000), abs=0.01)
+
+
+def test_a_gpx_file_given_as_the_route_points_to_the_command_that_makes_one(tmp_path):
+    (path := tmp_path / "run.gpx").write_text("<gpx/>")
+    with pytest.raises(InputError, match="permway route"):
+        load_route(path)
+
+
 def test_the_parts_of_a_multi_line_join_in_any_order_and_direction():
     parts = [[point(1000), point(2000)], [point(1000), point(0)], [point(3000), point(2000)]]
     (main,) = tracks(feature("MultiLineString", parts, track="main"))

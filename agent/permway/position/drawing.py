@@ -141,7 +141,8 @@ def _signed(line: Line, signs: list[tuple[float, Sign]]) -> Iterable[Track]:
     """The line with its signs, cut at its chainage breaks."""
     track = line.track
     posted = [sign.post_km for _, sign in signs if sign.post_km is not None]
-    breaks = {at_m: sign.break_km for at_m, sign in signs if sign.break_km is not None}
+    # A break that was placed on the line's first point is seldom exactly there.
+    breaks = {at_m * (at_m > JOIN_M): sign.break_km for at_m, sign in signs if sign.break_km is not None}
     if posted and posted[-1] < posted[0] and not breaks:
         signs = [(track.length_m - at_m, sign) for at_m, sign in reversed(signs)]
         track = replace(track.turned_round(), post_direction=1)

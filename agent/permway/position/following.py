@@ -24,7 +24,7 @@ _LONGEST_STOP_IN_A_RUN_S = 1800.0
 _DOUBLE_TRACK_M = (2.5, 8.0)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """The state at the end of a step. Without a path, the train is off the map or not yet found."""
 

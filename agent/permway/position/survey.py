@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
-from scipy.signal import savgol_filter
 
 from permway.errors import InputError
 from permway.position.earth import edges_m, lengths_m, metres_per_degree, offsets_m
@@ -146,11 +145,19 @@ def _smoothed(run: Floats) -> Floats:
     line, origin = even[:2] - even[:2, :1], even[:2, :1]
     if len(even_m) < _FEWEST_VERTICES:
         return even[:2]
-    smooth = origin + savgol_filter(line, min(_WINDOW, (len(even_m) - 1) | 1), 2)
+    smooth = origin + _parabolic(line, min(_WINDOW, (len(even_m) - 1) | 1))
     is_slow = median_filter(np.gradient(even[2]), _FEWEST_VERTICES) > _VERTEX_SPACING_M / _FASTEST_CORNER_MPS
     is_corner = is_slow & (np.hypot(*offsets_m(*smooth, *even[:2])) > _LARGEST_CUT_M)
     share = np.convolve(is_corner, np.hanning(_WINDOW))[_WINDOW // 2 :][: len(even_m)].clip(0, 1)
     return np.asarray(smooth + share * (even[:2] - smooth))
+
+
+def _parabolic(rows: Floats, window: int) -> Floats:
+    """The Savitzky-Golay filter. Loading SciPy's would take longer than all the rest of a survey."""
+    powers, half = np.vander(np.linspace(-1, 1, window), 3), window // 2
+    fit = powers @ np.linalg.pinv(powers)
+    middle = sliding_window_view(rows, window, axis=1) @ fit[half]
+    return np.hstack([rows[:, :window] @ fit[:, :half], middle, rows[:, -window:] @ fit[:, -half:]])
 
 
 def _bridge(before: Floats, after: Floats) -> Floats:
@@ -162,4 +169,6 @@ def _bridge(before: Floats, after: Floats) -> Floats:
         run_m = lengths_m(*run)[-1]
         tangents.append((run[:, -1] - run[:, 0]) * chord_m / run_m if run_m >= SHORTEST_LINE_M else chord)
     shares = np.linspace(0, 1, int(chord_m / (1.1 * LONGEST_SURVEYED_EDGE_M)) + 1)[1:-1]
-    return np.asarray(CubicHermiteSpline([0, 1], [before[:, -1], after[:, 0]], tangents)(shares).T)
+    # A cubic Hermite spline.
+    weights = [shares**2 * (3 - 2 * shares), shares * (1 - shares) ** 2, shares**2 * (shares - 1)]
+    return np.asarray(before[:, -1:] + np.column_stack([chord, *tangents]) @ weights)

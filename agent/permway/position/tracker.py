@@ -6,6 +6,7 @@ steps on which the other nearly won.
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -319,6 +320,11 @@ def _disagreement(better: Account, worse: Account, steps: tuple[Step, ...]) -> f
     return frozenset(
         step.start_m
         for step, one, other in zip(steps, better.nodes, worse.nodes, strict=True)
-        if one is not other
-        and not all(_together(one, other, share * step.length_m, _SAME_PLACE_M) for share in (0.1, 0.9))
+        if one is not other and _parted(one, other, step.length_m)
     )
+
+
+# Two accounts that stay rivals, as on double track, are compared over the same steps again and again.
+@lru_cache(maxsize=256)
+def _parted(one: Node, other: Node, length_m: float) -> bool:
+    return not all(_together(one, other, share * length_m, _SAME_PLACE_M) for share in (0.1, 0.9))

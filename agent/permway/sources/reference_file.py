@@ -2,8 +2,7 @@
 
 import gzip
 import zlib
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import msgpack
@@ -26,15 +25,16 @@ class ReferenceSet(BaseModel, strict=True):
     pins: dict[str, bytes]
     tiles: dict[str, bytes]
 
-    def tiles_by_track(self) -> Counter[str]:
-        return Counter(split_key(key)[0] for key in self.tiles)
+
+def tracks_of(tile_keys: Iterable[str]) -> set[str]:
+    return {split_key(key)[0] for key in tile_keys}
 
 
 def stored_references(memory: Memory, tracks: Collection[str] = ()) -> ReferenceSet:
     tiles = {
         key: tile for key, tile in memory.items("references") if not tracks or split_key(key)[0] in tracks
     }
-    names = sorted({split_key(key)[0] for key in tiles})
+    names = sorted(tracks_of(tiles))
     return ReferenceSet(
         pins={name: datum.encode_pins(datum.stored_pins(memory, name)) for name in names}, tiles=tiles
     )
@@ -42,6 +42,7 @@ def stored_references(memory: Memory, tracks: Collection[str] = ()) -> Reference
 
 def write_references(path: Path, references: ReferenceSet) -> None:
     content = msgpack.packb({"format": _FORMAT, "version": _VERSION, **references.model_dump()})
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(content, mtime=0))
 
 
@@ -58,7 +59,7 @@ def read_references(path: Path) -> ReferenceSet:
         if fields.get("version") != _VERSION:
             raise InputError(f"{path}: written by a newer permway; upgrade this one")
         references = ReferenceSet.model_validate(fields)
-        if not references.tiles_by_track().keys() <= references.pins.keys():
+        if not tracks_of(references.tiles) <= references.pins.keys():
             raise not_ours
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, ValidationError) as error:
         raise not_ours from error

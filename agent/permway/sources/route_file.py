@@ -35,6 +35,8 @@ def load_route(path: Path) -> Route:
     try:
         return parse_route(json.loads(path.read_bytes()))
     except json.JSONDecodeError as error:
+        if path.suffix.lower() in (".gpx", ".nmea", ".csv"):
+            raise InputError(f"{path}: not GeoJSON; make a route from it with 'permway route'") from error
         raise InputError(
             f"{path}: line {error.lineno}, column {error.colno}: not GeoJSON: {error.msg}"
         ) from error

@@ -1,14 +1,12 @@
 """`permway references`: share reference profiles, so that a whole fleet agrees on chainage."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from permway.errors import InputError
-
-if TYPE_CHECKING:
-    from collections import Counter
 
 State = Annotated[Path | None, typer.Option(metavar="DIR", help="The state folder.")]
 ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the state folder from here.")]
@@ -46,7 +44,7 @@ def export(
             f"{folder}: holds no references; they come from a dated run with a route and axle boxes"
         )
     write_references(file, references)
-    typer.echo(f"{file}: {_summary(references.tiles_by_track())}")
+    typer.echo(f"{file}: {_summary(references.tiles)}")
 
 
 def import_(
@@ -62,10 +60,11 @@ def import_(
     folder, references = _state_folder(state, config), read_references(file)
     with Store(folder) as store, store.transaction():
         try:
-            store.apply(imported(references, store, replace=not keep_own))
+            changes = imported(references, store, replace=not keep_own)
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
-    typer.echo(f"{folder}: imported {_summary(references.tiles_by_track())}")
+        store.apply(changes)
+    typer.echo(f"{folder}: imported {_summary([key for shelf, key in changes if shelf == 'references'])}")
 
 
 def _state_folder(state: Path | None, config: Path | None) -> Path:
@@ -77,9 +76,9 @@ def _state_folder(state: Path | None, config: Path | None) -> Path:
     return folder
 
 
-def _summary(tiles: "Counter[str]") -> str:
+def _summary(tile_keys: Collection[str]) -> str:
     from permway.position.references import TILE_M
+    from permway.sources.reference_file import tracks_of
 
-    return (
-        f"{tiles.total() * TILE_M / 1000:.1f} km of references on {len(tiles)} track{'s' * (len(tiles) != 1)}"
-    )
+    tracks = len(tracks_of(tile_keys))
+    return f"{len(tile_keys) * TILE_M / 1000:.1f} km of references on {tracks} track{'s' * (tracks != 1)}"

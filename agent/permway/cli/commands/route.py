@@ -36,6 +36,8 @@ def route(
 
     if out.exists() and not force:
         raise InputError(f"{out}: exists already; choose another --out, or replace it with --force")
+    if not track.strip():
+        raise InputError("--track needs a name")
     fixes = read_fixes(log, log_options(reading))
     try:
         line = survey(fixes)
