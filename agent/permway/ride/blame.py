@@ -12,9 +12,10 @@ from permway.records import Finding, Recovery, Verdict
 
 # A ride below this share of all its limits is calm.
 _CALM_SHARE = 0.5
-_CALM_ENDS_M = 1000.0
 # The mean share from the first exceedance to the last, none counting as more than its limit.
 _RESTLESS_SHARE = 0.7
+# Metres of running, times how far each stayed under that share, after which the track takes the blame.
+_CALMED_M = 400.0
 _FOLLOWS_M = 1000.0
 _FOLLOWS_SECTIONS = 3
 _LONGEST_HOLD_M = 5000.0
@@ -40,6 +41,10 @@ class Passage(NamedTuple):
 
 def _share(finding: Finding) -> float:
     return (finding.value or 0.0) / (finding.limit or 1.0)
+
+
+def _is_jolt(finding: Finding) -> bool:
+    return finding.kind.endswith("_max")
 
 
 def _findings(passages: Iterable[Passage]) -> list[Finding]:
@@ -85,11 +90,11 @@ class Blame:
 
     def release(self) -> list[Verdict]:
         """Give the track the blame for what is held."""
-        return self._release_before(len(self._held))
+        return [*self._release_before(len(self._held))]
 
-    def _release_before(self, end: int) -> list[Verdict]:
+    def _release_before(self, end: int) -> list[Finding]:
         released, self._held = self._held[:end], self._held[end:]
-        return list(_findings(released))
+        return _findings(released)
 
     def _weigh(self) -> list[Verdict]:
         held = self._held
@@ -98,10 +103,12 @@ class Blame:
         if not since:
             for first in rough[: 1 - _FOLLOWS_SECTIONS]:
                 if _length_m(held[first:]) >= _FOLLOWS_M and _mean_share(held[first:]) >= _RESTLESS_SHARE:
-                    return self._release_before(first) + self._blame_rough_ride()
-        elif _length_m(since) >= _CALM_ENDS_M and _mean_share(since) < _CALM_SHARE:
+                    # Before the ride grew restless, a high rms was the same fault, but a jolt was not.
+                    jolts = filter(_is_jolt, self._release_before(first))
+                    return [*jolts, *self._blame_rough_ride()]
+        elif _length_m(since) * (_RESTLESS_SHARE - _mean_share(since)) >= _CALMED_M:
             return self.release()
-        return self._release_before([*rough, len(held)][1]) if _length_m(held) >= _LONGEST_HOLD_M else []
+        return [*self._release_before([*rough, len(held)][1] if _length_m(held) >= _LONGEST_HOLD_M else 0)]
 
     def _blame_hunting(self, finding: Finding, passage: Passage) -> list[Verdict]:
         """Hunting builds up without a lull, so what came before one is the track's."""
@@ -126,7 +133,7 @@ class Blame:
         jolts: list[Verdict] = []
         for finding in findings:
             worst = self._worst_shares.get(finding.kind, 1.0)
-            if may_stand_out and finding.kind.endswith("_max") and _share(finding) > _STANDS_OUT * worst:
+            if may_stand_out and _is_jolt(finding) and _share(finding) > _STANDS_OUT * worst:
                 jolts.append(finding)
             else:
                 self._worst_shares[finding.kind] = max(worst, _share(finding))
