@@ -298,3 +298,11 @@ def test_a_loggers_marks_for_no_value_are_no_shock(journey, value, rows):
     assert not outcome.track_findings
     assert outcome.faults
     assert p95(level_errors_mm(outcome, journey)) < 0.08
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_on_the_only_working_box_is_found_against_the_bogie(journey, seed):
+    lone = faults.nans(journey, "axle_left_z", 10)
+    outcome = run(faults.noisy(lone, "axle_right_z", FROM_S, TO_S + 10, 4, seed), DESCRIBED)
+    assert ("sensor_noisy", "axle_right_z") in outcome.faults
+    assert not outcome.track_findings

@@ -148,6 +148,9 @@ class SegmentCutter:
         table = zip(*(values.tolist() for values in numbers.values()), strict=True)
         legs, segment_m = iter(self._legs), self._settings.segment_m
         leg = next(legs)
+        ambiguous_m = [
+            sorted(each.chainage_m[[0, -1]]) for each in self._legs if each.placement == "ambiguous"
+        ]
         segments = []
         for index, (values, middle_m) in enumerate(
             zip(table, rows["chainage_m"][middles].tolist(), strict=True)
@@ -159,6 +162,9 @@ class SegmentCutter:
             place = self._locator.place_on(leg, middle_m)
             if fields["coverage"] and middle_m != start_m + segment_m / 2:
                 place = replace(place, chainage_m=start_m + segment_m / 2)
+            in_doubt = any(
+                low_m < start_m + segment_m - 1 and high_m > start_m + 1 for low_m, high_m in ambiguous_m
+            )
             limits = self._settings.limits.for_speed(place.line_speed_kmh)
             source, status, grade = None, Status.MEASURED, None
             if (sd_mm := fields["sd_mm"]) is None:
@@ -183,7 +189,7 @@ class SegmentCutter:
                 class_100m=grade,
                 estimate=estimate,
                 direction=leg.direction,
-                placement=leg.placement,
+                placement="ambiguous" if in_doubt else leg.placement,
                 lat=place.lat,
                 lon=place.lon,
                 line_speed_kmh=place.line_speed_kmh,

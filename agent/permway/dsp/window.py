@@ -125,14 +125,14 @@ def sliding_max(values: Floats, behind: int, ahead: int = 0) -> Floats:
     return peaks
 
 
-def earlier(values: Floats, rows: int) -> Floats:
+def earlier(values: Floats | Bools, rows: int) -> Floats:
     """Each row's value so many rows before it, or zero."""
     shifted = np.zeros(values.shape)
     shifted[..., rows:] = values[..., :-rows]
     return shifted
 
 
-def changes(values: Floats) -> Floats:
+def changes(values: Floats | Bools) -> Floats:
     """From the row before, which for the first is zero."""
     return values - earlier(values, 1)
 

@@ -26,6 +26,7 @@ _RECKONED_VARIANCE, _QUIET_VARIANCE = 4e-8, 8e-9
 _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
+_STEEPEST_SLOPE = 0.01  # of the last 25 m; more is the start of a fault that was not yet found
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
 
 
@@ -129,7 +130,8 @@ class CellSampler:
         # Speeding up along a slope is an acceleration too, but no curvature.
         view = self._slopes.push({"step": step})
         assert view is not None
-        step = step - self._slope_kernel.apply(view.padded["step"]) * (np.diff(speeds_mps) * per_mps)
+        slope = self._slope_kernel.apply(view.padded["step"]).clip(-_STEEPEST_SLOPE, _STEEPEST_SLOPE)
+        step = step - slope * (np.diff(speeds_mps) * per_mps)
         step[left_out] = 0
         velocity_m2_per_s3 = (self._noise_density / 2 + frames["lost_m2_per_s2"] / FRAME_S).take(
             frame, axis=1

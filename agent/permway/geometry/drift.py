@@ -7,7 +7,7 @@ like that: their long waves are nearly equal, and a real dip in one rail is hard
 import numpy as np
 
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, any_row, last_true, sliding_max, sliding_sum, widen
+from permway.dsp.window import Columns, Window, last_true, sliding_max, sliding_sum, widen
 from permway.geometry.bands import Band
 from permway.geometry.cells import FADE_CELLS, fade
 from permway.health.episodes import Episodes
@@ -55,6 +55,7 @@ class DriftGuard:
             [channels.index(name) for name in AXLE_BOXES] if set(AXLE_BOXES) <= set(channels) else []
         )
         self._lateral = channels.index("axle_y") if "axle_y" in channels else None
+        self._bogie = channels.index("bogie_z") if "bogie_z" in channels else None
         self._window = Window(2 * _REACH + _TRAILING + _HOLD + 2 * FADE_CELLS, 0, {"left_out": True})
         fault = {"sensor_noisy": FAULTS["sensor_noisy"]}
         self._episodes = [Episodes(name, fault, _RECOVERY_CELLS) for name in AXLE_BOXES]
@@ -80,30 +81,47 @@ class DriftGuard:
             cells["suspect"][row] |= widen(drifting, 0, _HOLD)[-count:]
         if not self._boxes:
             return []
-        weight = fade(any_row(all_left_out[self._boxes]))[:-FADE_CELLS]
-        difference = (steps[self._boxes[0]] - steps[self._boxes[1]]) * weight
+        boxes, present = self._pair(steps, all_left_out)
+        difference = boxes[0] - boxes[1]
         parted_mm = np.abs(_LONG.apply(difference))
         drifting = _drifts(difference, parted_mm, sideways=False)
         blamed = np.zeros((2, count), bool)
         if drifting.any():
-            own = sliding_sum(_LONG.apply(steps[self._boxes] * weight) ** 2, _HOLD)
+            own = sliding_sum(_LONG.apply(boxes) ** 2, _HOLD)
             blamed = (drifting & (own > 0.3 * own[::-1]))[:, -count:]
         if blamed.any() or (self._judged_since < _HOLD).any():
             # Only track that could be judged counts towards acquittal, so a stop does not lift the blame.
-            judged = np.cumsum(sliding_sum(weight, 2 * _REACH)[-count:] > 1.5 * _REACH, dtype=np.int64)
+            judgeable = sliding_sum(present, 2 * _REACH)[:, -count:] > 1.5 * _REACH
+            blamed &= judgeable | (present[:, -count - _REACH : -_REACH] > 0)
+            judged = np.cumsum(judgeable, axis=1, dtype=np.int64)
             latest = last_true(blamed)
-            judged_since = judged + np.where(latest < 0, self._judged_since, -judged[latest])
+            judged_since = judged + np.where(
+                latest < 0, self._judged_since, -np.take_along_axis(judged, latest, axis=1)
+            )
             self._judged_since = judged_since[:, -1:]
             cells["suspect"][self._boxes] |= judged_since < _HOLD
             cells["drifting"][self._boxes] = judged_since < _HOLD
         # Drift just after another fault is part of that one.
-        proving = ~widen(weight < 0.99, 0, _TRAILING)[-count:]
+        proving = ~widen(present < 0.99, 0, _TRAILING)[:, -count:]
         blamed &= proving
-        return self._opposed(cells, steps[self._boxes] * weight, parted_mm, proving) + [
+        return self._opposed(cells, boxes, parted_mm, proving[0] & proving[1]) + [
             news
-            for episodes, own_blame in zip(self._episodes, blamed, strict=True)
-            for news in episodes.update(cells["time_s"], own_blame[None], proving)
+            for episodes, own_blame, own_proof in zip(self._episodes, blamed, proving, strict=True)
+            for news in episodes.update(cells["time_s"], own_blame[None], own_proof)
         ]
+
+    def _pair(self, steps: Floats, left_out: Bools) -> tuple[Floats, Floats]:
+        """Both boxes' steps, with the bogie's for one that is out, and how far each is present in them."""
+        if not left_out[self._boxes].any():
+            return steps[self._boxes], np.ones((2, steps.shape[1]))
+        own = fade(left_out[self._boxes])[:, :-FADE_CELLS]
+        if self._bogie is None:
+            both = np.minimum(own, own[::-1])
+            return steps[self._boxes] * both, both
+        # Over 50 m, a bogie follows the track as a box does.
+        stand_in = (1 - own) * fade(left_out[self._bogie])[:-FADE_CELLS]
+        paired = (own + stand_in).min(axis=0)
+        return (steps[self._boxes] * own + steps[self._bogie] * stand_in) * paired, own * paired
 
     def _opposed(
         self, cells: Columns, steps: Floats, parted_mm: Floats, proving: Bools

@@ -6,7 +6,7 @@ import numpy as np
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, View, Window, last_true, widen
+from permway.dsp.window import Columns, View, Window, changes, last_true, widen
 from permway.geometry.bands import D1, WORST_D1_ERROR_MM, Band
 from permway.geometry.cells import CELL_FILLS, CODES, FADE_CELLS, UNKNOWN_VARIANCE, fade
 from permway.geometry.suspension import SuspensionInverse
@@ -82,7 +82,8 @@ class ShortWaves:
             }
         if (suspect := padded["suspect"]).any():
             padded["status"] = np.where(suspect, CODES[Status.SENSOR_FAULT], padded["status"])
-            padded["suspect"] = widen(suspect, D1.reach, 0)
+            # What came just before the fault was found spoils the level on both sides of that place.
+            padded["suspect"] = widen(suspect, D1.reach, 0) | widen(changes(suspect) > 0, 0, D1.reach)
         # A creeping wheel hardly vibrates, and a defect just before a stop needs all its cells.
         cut_off = suspect | (
             (padded["variance"] == UNKNOWN_VARIANCE) & (padded["status"] != CODES[Status.TOO_SLOW])

@@ -14,6 +14,7 @@ _STOP_FRAMES = 12
 # A few frames cannot tell a zero from the wheel's own vertical velocity.
 _WHEEL_VELOCITY_MPS = 0.04
 _SETTLING_FRAMES = 20
+_SETTLED_WEIGHT = 8.0  # after a long break, the frames on either side weigh less than this
 _FAST_MPS = 15.0  # from here on, the wheel has all of that velocity
 _USUAL_ERROR_MPS2 = 0.002  # of a zero from 30 s without a break
 
@@ -36,7 +37,8 @@ class Zero(NamedTuple):
 
 class ZeroTracker:
     def __init__(self) -> None:
-        self._window = Window(_FRAMES - 1, 0)
+        # The start is like the end of a fault.
+        self._window = Window(_FRAMES - 1, 0, {"suspect": True})
         self._kernel, self._edge_kernel = Kernel(_TAPS), Kernel(_TAPS**2)
 
     def push(self, frames: Columns) -> Zero:
@@ -55,24 +57,32 @@ class ZeroTracker:
         assert view is not None
         sums = self._kernel.apply(view.padded["terms"])
         counts = sliding_sum(view.padded["terms"][1], _FRAMES - 1)[:, view.ready]
-        if view.padded["suspect"].any() or view.padded["standing"].any():
-            self._restart(view, sound, sums, counts)
-        weights, doubt = np.maximum(sums[1], 1e-9), np.zeros(counts.shape)
+        edges = np.zeros(counts.shape)
         if view.padded["edges"].any():
-            edge_mps2 = _WHEEL_VELOCITY_MPS / FRAME_S / np.maximum(weights, 1)
-            doubt = (
-                np.abs(self._edge_kernel.apply(view.padded["edges"])) * (edge_mps2 / _USUAL_ERROR_MPS2) ** 2
-            )
-        # The first frame after a fault could only be its own zero.
-        unknown = sound & (counts < 0.5) & view.padded["suspect"].any(axis=1, keepdims=True)
-        unsettled_m2_per_s2 = _WHEEL_VELOCITY_MPS**2 / np.maximum(counts, 1) ** 3
+            edges = np.abs(self._edge_kernel.apply(view.padded["edges"]))
+        if view.padded["suspect"].any() or view.padded["standing"].any():
+            edges[self._restart(view, sound, sums, counts)] = 0
+        weights = np.maximum(sums[1], 1e-9)
+        edge_m2_per_s2 = np.minimum(edges / weights**2, 1) * _WHEEL_VELOCITY_MPS**2
+        settling_m2_per_s2 = _WHEEL_VELOCITY_MPS**2 / np.maximum(counts, 1) ** 3
         return Zero(
-            sums[0] / weights, unknown, unsettled_m2_per_s2 * (counts < _SETTLING_FRAMES - 0.5), doubt
+            mps2=sums[0] / weights,
+            # The first frame after a fault could only be its own zero.
+            unknown=sound & (counts < 0.5),
+            unsettled_m2_per_s2=np.where(
+                counts < _SETTLING_FRAMES - 0.5,
+                settling_m2_per_s2,
+                edge_m2_per_s2 * (weights < _SETTLED_WEIGHT),
+            ),
+            doubt=edge_m2_per_s2 / (_USUAL_ERROR_MPS2 * FRAME_S) ** 2,
         )
 
     @staticmethod
-    def _restart(view: View, sound: Bools, sums: Floats, counts: Floats) -> None:
-        """A fault may have moved the zero. The end of a stop shows it exactly, however it has wandered."""
+    def _restart(view: View, sound: Bools, sums: Floats, counts: Floats) -> Bools:
+        """A fault may have moved the zero. The end of a stop shows it exactly, however it has wandered.
+
+        Corrects `sums` and `counts`, and returns where it did.
+        """
         stood = sliding_sum(view.padded["standing"], _STOP_FRAMES - 1) > _STOP_FRAMES - 0.5
         fault, stop = last_true(view.padded["suspect"])[:, view.ready], last_true(stood)[view.ready]
         stop = np.where(stop < 0, -1, stop - _STOP_FRAMES)
@@ -85,3 +95,4 @@ class ZeroTracker:
                 sums[:, row, frame], counts[row, frame] = terms @ _hann(count), terms[1].sum()
             else:
                 sums[:, row, frame] = terms @ _TAPS[-count:]
+        return np.asarray(recent)

@@ -38,8 +38,10 @@ _DEAD: dict[str, tuple[float, float]] = {
     "bogie_z": (4, 10.0),
 }
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
+_BLOW_CREST = 4.5
+_LIVELY_MPS2 = 0.05
 _QUIET_NOISES = 1.6
-_LOUDER_FRAMES = 6
+_LOUDER_FRAMES, _FLAT_FRAMES = 6, 10
 _WHEEL_SWINGS_BELOW_MPS = 11.0  # an out-of-round wheel turns slowly enough to look like a swing
 _NOISY_SWING_MPS2 = 0.4  # at 40 m/s; the track's own grows as speed to the power 1.5
 
@@ -81,22 +83,24 @@ class Rules:
         swamped = frames["swamped"] & ~struck
         # Real floors shake broadly too, but in bursts.
         gross = frames["gross"]
+        even = frames["height"] < _BLOW_CREST * frames["spread"]
         noisy = (
             _lasts(swamped & gross, 2)
             | _lasts(swamped, 7)
-            | _lasts(frames["swamped"] & gross & self._body, 4)
+            | _lasts(frames["swamped"] & gross & (self._body | even), 4)
         )
         dead = self._dead(frames, speed_mps) & ~gap & ~constant
         silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
-        noisy[self._boxes] = self._louder_box(frames) & ~widen(struck | silent, 0, 5)
+        noisy[self._boxes] = self._louder_box(frames, struck) & ~widen(silent, 0, 5)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
+        was_lively = earlier(frames["rms"], 2) > _LIVELY_MPS2
         faults = {
             "sensor_gap": gap,
             "sensor_clipped": frames["clipped"] & ~gap,
             # A coarse sensor in a smooth-riding body can hold one value for a moment.
-            "sensor_stuck": (constant & self._axle & (speed_mps > 2))
+            "sensor_stuck": (constant & self._axle & (speed_mps > np.where(was_lively, 1, 2)))
             | _lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
             "sensor_noisy": widen(noisy, 0, 8),
@@ -116,27 +120,31 @@ class Rules:
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
-    def _louder_box(self, frames: Columns) -> Bools:
+    def _louder_box(self, frames: Columns, struck: Bools) -> Bools:
         """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
         density = frames["middle"][self._boxes]
-        louder = _lasts(density > 1.2 * density[::-1], _LOUDER_FRAMES)
-        if louder.any():
-            swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
-            speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
-            least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
-            least_mps2 = np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
-            # A dip makes two or three large swings, or at a crawl many with no vibration to match.
-            louder &= sliding_sum(swing_mps2 > least_mps2, _LOUDER_FRAMES - 1) > 3.5
-            capped = np.minimum(density, 4 * density[::-1])
-            louder &= sliding_sum(capped, _LOUDER_FRAMES - 1) > 2.4 * sliding_sum(
-                density[::-1], _LOUDER_FRAMES - 1
-            )
-            # A dip's swings are far larger than the noise that shows in its calmer frames could make.
-            for box, frame in np.argwhere(louder).tolist():
-                recent = slice(frame + 1 - _LOUDER_FRAMES, frame + 1)
-                excess = np.sort(density[box, recent] - density[1 - box, recent])[1]
-                swing_mps4 = np.sort(swing_mps2[box, recent])[-2] ** 2
-                louder[box, frame] = 9 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
+        other = density[::-1]
+        louder = _lasts(density > 1.2 * other, _LOUDER_FRAMES)
+        if not louder.any():
+            return louder
+        swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
+        speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
+        least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
+        swung = swing_mps2 > np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
+        # A dip makes two or three large swings, or at a crawl many with no vibration to match.
+        louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 3.5
+        louder &= sliding_sum(np.minimum(density, 4 * other) - 2.4 * other, _LOUDER_FRAMES - 1) > 0
+        if struck.any():
+            # A flat wheel's box is always the louder, so its swings must outlast any dip.
+            lasting = _lasts(density > 2 * other, _FLAT_FRAMES) & (speed_mps > _WHEEL_SWINGS_BELOW_MPS)
+            lasting &= sliding_sum(swung, _FLAT_FRAMES - 1) > _FLAT_FRAMES - 2.5
+            louder &= lasting | ~widen(struck, 0, _LOUDER_FRAMES - 1)
+        # A dip's swings are far larger than the noise that shows in its calmer frames could make.
+        for box, frame in np.argwhere(louder).tolist():
+            recent = slice(frame + 1 - _LOUDER_FRAMES, frame + 1)
+            excess = np.sort(density[box, recent] - other[box, recent])[1]
+            swing_mps4 = np.sort(swing_mps2[box, recent])[-2] ** 2
+            louder[box, frame] = 9 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
         return louder
 
     def idle(self, frames: Columns) -> Bools:
@@ -189,4 +197,5 @@ class Rules:
         rows = np.flatnonzero(self._lateral)
         for row in rows if len(rows) > 1 else ():
             apart[row] = (np.abs(steady[rows[rows != row]] - steady[row]) > 0.4).all(axis=0)
-        return apart
+        # A gap reads as zero, which proves nothing.
+        return apart | (self._lateral & widen(frames["lost_share"] > _MOST_LOST_SHARE, 0, 4))
