@@ -83,7 +83,7 @@ def cost():
     track, memory = line(25_000.0, 1), Draft()
     route, log = route_of(track), drive(track, service(0, 25_000, 120, [12_000]))
     batches = measure(log, block_s=600)
-    frames = measure(drive(track, service(0, 2000)), block_s=0.25)
+    frames = measure(drive(track, service(0, 6000)), block_s=0.25)
     place(drive(track, service(0, 500)), route)
 
     def cpu_s(measurements, route):
@@ -94,7 +94,8 @@ def cost():
 
     for name, mapped in (("no route", None), ("first pass", route), ("locked", route)):
         print(f"CPU per 200 km, {name}: {cpu_s(batches, mapped) * 8:.2f} s")
-    print(f"CPU per live frame, locked: {cpu_s(frames, route) / len(frames) * 1000:.2f} ms")
+    count = sum(len(one.motion.time_s) for one in frames)
+    print(f"CPU per live frame, locked: {cpu_s(frames, route) / count * 1000:.3f} ms")
 
 
 def shunting_journey(seed):

@@ -71,7 +71,7 @@ def alerts(vehicle: Vehicle, roughness: float, seed: int) -> Counter[str]:
     return Counter(event.finding.kind.split("_")[0] for event in events if event.event == "raised")
 
 
-def main(first_seed: int = 3000, count: int = 20) -> None:
+def main(first_seed: int = 4000, count: int = 30) -> None:
     print(f"Ride, two hours in replay: {ride_cpu_s(1_440_000, REPLAY_FRAMES * FRAME_SAMPLES):.2f} s of CPU")
     live_ms = ride_cpu_s(4000 * FRAME_SAMPLES, LIVE_FRAMES * FRAME_SAMPLES) / 4
     print(f"Ride, live: {live_ms:.3f} ms of CPU a frame")

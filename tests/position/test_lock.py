@@ -164,3 +164,12 @@ def test_two_real_recording_car_runs_lock_although_their_chainages_differ_by_5_m
         knots = np.hstack([[leg.distance_m, leg.chainage_m] for leg in legs + locator.finish()])
         shifts_m.append(np.interp([100, 1850], *knots))
     assert shifts_m[0] - shifts_m[1] == pytest.approx([5.35, 5.8], abs=0.25)
+
+
+@pytest.mark.parametrize("seed", [7014, 7024], ids=["a chance lock", "the first pass relearnt its scale"])
+def test_a_pass_keeps_to_its_reference_over_2_km_of_tamping(seed):
+    track, memory = line(8000, seed, tunnels=[(3000, 5000)]), Draft()
+    route, timetable = route_of(track), service(0, 8000, 120, [6500])
+    first = place(drive(track, timetable, seed * 20, scale=1.02), route, memory)
+    log = drive(track.tamped(2000, 4000, seed=seed), timetable, seed * 20 + 3, scale=0.98)
+    assert p95(place(log, route, memory).against(first)) < 0.2

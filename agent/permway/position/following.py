@@ -17,6 +17,8 @@ _LONGEST_SLIP_M = 120.0
 _BEST_LOCK_SCORE = 8.0
 # Renewed track looks nothing like its reference either, so a run of misses counts only so far.
 _MOST_MISS_COST = 5.0
+# Among many misses, one weak lock comes by chance.
+_EVIDENCE_PER_MISS = 1.2
 _WORST_DOUBT_TO_MISS_M = 1.0
 # Place and scale in 100 m: a reference carries the odometer errors of the pass that made it.
 _REFERENCE_WAVER = (0.1, 2e-4)
@@ -185,6 +187,8 @@ class Follower:
             node.miss_cost += cost
             # Distances as poor as this miss the right track too.
             return -cost if step.doubt_m < _WORST_DOUBT_TO_MISS_M else 0.0
+        if found.evidence < _EVIDENCE_PER_MISS * node.miss_cost:
+            return 0.0
         innovation, variance = belief.surprise(found.sighting)
         if innovation**2 > gnss.JUMP_SIGMAS**2 * variance:
             offset_variance += innovation**2

@@ -32,10 +32,12 @@ class _Sheet:
         self.level = EMPTY.copy()
         self.noise_mm = np.full(TILE_SAMPLES, np.nan)
         self.error_m = self.lock_error_m = self.mapped_m = self.rolled_m = 0.0
+        self.expected_stretch = 1.0
 
     def tile(self) -> Tile:
-        stretch = self.mapped_m / self.rolled_m if self.rolled_m else 1.0
-        return Tile(self.level, self.error_m, stretch if abs(stretch - 1) < _LARGEST_STRETCH else 1.0)
+        stretch = self.mapped_m / self.rolled_m if self.rolled_m else math.inf
+        has_slipped = abs(stretch - self.expected_stretch) > _LARGEST_STRETCH
+        return Tile(self.level, self.error_m, self.expected_stretch if has_slipped else stretch)
 
 
 class Learner:
@@ -49,7 +51,7 @@ class Learner:
         if knots is None or up_to_date or leg.placement != "mapped" or not fitting.upright:
             return
         # Only changes of stretch matter, so they are all taken against one scale.
-        if abs(scale - self._scale) > _LARGEST_STRETCH / 2:
+        if abs(scale - self._scale) > _LARGEST_STRETCH:
             self._scale = scale
         rising = slice(None, None, leg.direction)
         chainage_m = leg.chainage_m[rising]
@@ -89,6 +91,7 @@ class Learner:
             sheet.lock_error_m = max(sheet.lock_error_m, float(knots.lock_error_m.max()))
             sheet.mapped_m += abs(path_m[given][-1] - path_m[given][0])
             sheet.rolled_m += abs(distance_m[given][-1] - distance_m[given][0]) * self._scale
+            sheet.expected_stretch = scale / self._scale
 
     def flush(self) -> None:
         sheet, self._sheet = self._sheet, None

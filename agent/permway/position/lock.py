@@ -83,13 +83,15 @@ def window(references: References, step: Step, path: Path, belief: Belief, reach
         return None
     lags, count = math.ceil(reach_m / SPACING_M), int(step.length_m * belief.scale / SPACING_M)
     path_m = belief.place(step.length_m) + np.arange(-lags, count + lags) * SPACING_M
-    level, errors_m = np.full(len(path_m), EMPTY[0]), []
+    parts, errors_m = [], []
     for span, part in path.pieces(path_m):
         if found := references.sample(span.track.name, span.track.chainage(span.along(path_m[part]))):
-            level[part] = found[0] if span.direction > 0 else found[0].conj()
+            parts.append(found[0] if span.direction > 0 else found[0].conj())
             errors_m.append(found[1])
+        else:
+            parts.append(EMPTY[:1].repeat(part.stop - part.start))
     direction = path.span_at(belief.place(step.length_m / 2)).direction
-    return Window(path_m, level, max(errors_m), lags, direction) if errors_m else None
+    return Window(path_m, np.concatenate(parts), max(errors_m), lags, direction) if errors_m else None
 
 
 def match(reference: Window, step: Step, cells: Cells, belief: Belief) -> Lock | Miss | None:
@@ -158,12 +160,14 @@ def _match(reference: Window, step: Step, cells: Cells, belief: Belief) -> Lock 
 
 def _correlation(first: Floats, second: Floats) -> float:
     """Over the samples that both have; NaN if they are too few."""
-    both = ~np.isnan(first + second)
-    first, second = first[both], second[both]
-    energy = float(first @ first) * float(second @ second)
+    energy = first.dot(first) * second.dot(second)
+    if math.isnan(energy):
+        both = ~np.isnan(first + second)
+        first, second = first[both], second[both]
+        energy = first.dot(first) * second.dot(second)
     if not energy or len(first) * SPACING_M < SHORTEST_OVERLAP_M:
         return math.nan
-    return float(first @ second) / math.sqrt(energy)
+    return float(first.dot(second)) / math.sqrt(energy)
 
 
 def correlations(seen: Floats, stored: Floats) -> tuple[Floats, Floats]:

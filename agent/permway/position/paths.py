@@ -39,8 +39,8 @@ class Span(NamedTuple):
         return self.origin_m + self.direction * path_m
 
     def bounds_m(self) -> tuple[float, float]:
-        low_m, high_m = sorted((self.path_m(0.0), self.path_m(self.track.length_m)))
-        return low_m, high_m
+        start_m, end_m = self.path_m(0.0), self.path_m(self.track.length_m)
+        return (start_m, end_m) if self.direction > 0 else (end_m, start_m)
 
 
 class Path(NamedTuple):
@@ -58,15 +58,21 @@ class Path(NamedTuple):
         return self.spans[0].bounds_m()[0], self.spans[-1].bounds_m()[1]
 
     def span_at(self, path_m: float) -> Span:
-        return self.spans[max(bisect_right(self.spans, path_m, key=_start) - 1, 0)]
+        return self.spans[self._index_at(path_m)]
+
+    def _index_at(self, path_m: float) -> int:
+        return bisect_right(self.spans, path_m, 1, key=_start) - 1
 
     def spot(self, path_m: float) -> Spot:
-        span = self.span_at(path_m)
+        span = self.spans[self._index_at(path_m)]
         return Spot(span.track, span.origin_m + span.direction * path_m, span.direction)
 
     def pieces(self, path_m: Floats) -> Iterator[tuple[Span, slice]]:
         """Which of some rising coordinates lie on which span."""
-        first, last = (max(bisect_right(self.spans, path_m[end], key=_start) - 1, 0) for end in (0, -1))
+        first, last = self._index_at(path_m.item(0)), self._index_at(path_m.item(-1))
+        if first == last:
+            yield self.spans[first], slice(0, len(path_m))
+            return
         spans = self.spans[first : last + 1]
         cuts = [0, *(int(path_m.searchsorted(span.start_m)) for span in spans[1:]), len(path_m)]
         for span, (low, high) in zip(spans, pairwise(cuts), strict=True):

@@ -53,8 +53,9 @@ class Tile:
         if not (0 <= error_m < 1000 and 0.5 < stretch < 2):
             raise InputError("a reference profile is damaged")
         samples = np.frombuffer(record, "<i2", offset=_HEADER.size)
-        level = np.where(samples == _MISSING, np.nan, samples / _UNITS_PER_MM).view(np.complex128)
-        return cls(level, error_m, stretch, misses, last_miss_s)
+        level = samples / _UNITS_PER_MM
+        level[samples == _MISSING] = np.nan
+        return cls(level.view(np.complex128), error_m, stretch, misses, last_miss_s)
 
 
 def tile_key(track: str, index: int) -> str:

@@ -71,6 +71,8 @@ class Track:
         return np.array([first - _FAR_M, *self.marks, last + _FAR_M]).T.copy()
 
     def chainage(self, along_m: Floats) -> Floats:
+        if len(self.marks) == 1:
+            return along_m - self.marks[0][0] + self.marks[0][1]
         return np.asarray(np.interp(along_m, self._scale[0], self._scale[1]))
 
     def along(self, chainage_m: Floats) -> Floats:
