@@ -8,7 +8,7 @@ from permway.memory import Draft
 from permway_sim import faults
 from permway_sim.network import Itinerary, Way, branch
 from permway_sim.timetable import Move, Timetable, service
-from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, place
+from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, place, route_of
 from tests.support.running import run
 
 
@@ -73,6 +73,13 @@ def test_swapped_sensors_are_still_found_after_an_ordinary_start_and_stop(railwa
     log = faults.swapped(drive(railway.main, service(0, 1700, 80, [250]), 7))
     placed = place(log, railway.single, railway.memory())
     assert [finding.kind for finding in placed.findings] == ["sensor_swapped"]
+
+
+def test_the_scale_of_a_short_reference_is_not_trusted_beyond_it():
+    track = line(3000, 8, tunnels=[(400, 1000)])
+    placed = place(drive(track, moves(1100, 500, 3000), 8, scale=1.03), route_of(track))
+    assert not placed.misplaced.any()
+    assert placed.assigned.mean() > 0.95
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -45,6 +45,8 @@ class Node:
     doubt_m: float = 0.0
     # How well the reference that was last locked to matches the ground.
     reference_error_m: float = 0.0
+    # How far the train has been locked since the references began.
+    locked_m: float = 0.0
     locked: lock.Lock | None = None
     sighted: bool = False
     # GNSS or the gyro says that the train is elsewhere, and no lock says otherwise.
@@ -123,6 +125,7 @@ class Follower:
             last.miss_cost,
             last.doubt_m + step.doubt_m,
             last.reference_error_m,
+            last.locked_m,
         )
         sighting, score, leap_m = None, 0.0, 0.0
         if step.fixes:
@@ -164,6 +167,13 @@ class Follower:
         search_m = lock.search_m(node.belief)
         reference = self._references and lock.window(self._references, step, path, node.belief, search_m)
         if not (reference and self._references):
+            if self._references and node.locked_m and step.length_m >= lock.SHORTEST_OVERLAP_M:
+                # The locks gave the references' scale, which is only as true as their two ends.
+                scale_variance = min(
+                    2 * (node.reference_error_m / node.locked_m) ** 2, SCALE_ERROR_BETWEEN_RUNS**2
+                )
+                node.prior, node.locked_m = node.prior.loosened(scale=scale_variance), 0.0
+                node.belief = node.prior.given(sighting)
             if node.sighted:
                 # Past the end of the references, GNSS takes over again.
                 node.reference_error_m *= 0.9 if node.reference_error_m > 0.5 else 0
@@ -197,6 +207,7 @@ class Follower:
             node.belief = node.prior.given(sighting)
         node.belief = node.belief.given(found.sighting)
         node.locked, node.reference_error_m = found, found.reference_error_m
+        node.locked_m += step.length_m
         node.sighted, node.contradicted, node.miss_cost = True, False, 0.0
         return min(found.evidence - 2, _BEST_LOCK_SCORE)
 
