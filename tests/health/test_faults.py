@@ -306,3 +306,14 @@ def test_noise_on_the_only_working_box_is_found_against_the_bogie(journey, seed)
     outcome = run(faults.noisy(lone, "axle_right_z", FROM_S, TO_S + 10, 4, seed), DESCRIBED)
     assert ("sensor_noisy", "axle_right_z") in outcome.faults
     assert not outcome.track_findings
+
+
+@pytest.mark.parametrize("speed_kmh", [30, 120])
+def test_a_zero_that_jumps_during_a_gap_is_found(speed_kmh):
+    log = simulate(
+        make_track(2000, 56), steady(0, speed_kmh * 16, speed_kmh), Sensors(500, (*AXLES, "bogie_z"))
+    )
+    outcome = run(faults.gap(faults.bias_step(log, "axle_right_z", FROM_S + 1, size=1.5), FROM_S, FROM_S + 3))
+    assert outcome.faults == {("sensor_gap", "all sensors"), ("sensor_bias_step", "axle_right_z")}
+    assert not outcome.track_findings
+    assert np.nanmax(np.abs(level_errors_mm(outcome, log, "d1_right_mm"))) < 1

@@ -47,10 +47,13 @@ class Kernel:
 
     def __init__(self, taps: Floats) -> None:
         self.taps = taps
-        self._spectra: dict[int, NDArray[np.complex128]] = {}
+        self._spectra: dict[tuple[int, str], NDArray[np.complexfloating[Any, Any]]] = {}
 
     def apply(self, values: Floats) -> Floats:
-        """Convolve along the last axis, giving only outputs that see the whole kernel. No NaNs may enter."""
+        """Convolve along the last axis, giving only outputs that see the whole kernel. No NaNs may enter.
+
+        Single-precision values are transformed as such, which is nearly twice as fast.
+        """
         overlap = len(self.taps) - 1
         *rows, length = values.shape
         count = length - overlap
@@ -60,11 +63,12 @@ class Kernel:
             outputs = [np.convolve(row, self.taps, "valid") for row in values.reshape(-1, length)]
             return np.reshape(outputs, (*rows, count))
         size = min(1 << (length - 1).bit_length(), 4 << overlap.bit_length())
-        if size not in self._spectra:
-            self._spectra[size] = np.fft.rfft(self.taps, size)
+        if (key := (size, values.dtype.char)) not in self._spectra:
+            self._spectra[key] = np.fft.rfft(self.taps, size).astype(np.result_type(values, 1j))
         hop = size - overlap
-        padded = np.zeros((*rows, -(-count // hop) * hop + overlap))
-        padded[..., :length] = values
-        spectra = np.fft.rfft(sliding_window_view(padded, size, axis=-1)[..., ::hop, :])
-        spectra *= self._spectra[size]
-        return np.fft.irfft(spectra, size)[..., overlap:].reshape(*rows, -1)[..., :count]
+        padded = np.empty((*rows, -(-count // hop) * hop + overlap), values.dtype)
+        padded[..., :length], padded[..., length:] = values, 0
+        # NumPy stays in single precision only if it is asked to scale.
+        spectra = np.fft.rfft(sliding_window_view(padded, size, axis=-1)[..., ::hop, :], norm="ortho")
+        spectra *= self._spectra[key]
+        return np.fft.irfft(spectra, size, norm="ortho")[..., overlap:].reshape(*rows, -1)[..., :count]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from permway.samples import Bools, Floats, Ints
 
 # Arrays that run along their last axis.
 Columns = dict[str, NDArray[Any]]
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 def join(first: Columns | None, second: Columns) -> Columns:
@@ -110,13 +111,13 @@ def sliding_sum(values: Floats | Bools, behind: int, ahead: int = 0) -> Floats:
 
 def widen(flags: Bools, earlier: int, later: int) -> Bools:
     """Extend each run of flags by so many rows."""
-    return sliding_sum(flags, later, earlier) > 0.5 if flags.any() else flags
+    return sliding_max(flags, later, earlier) if flags.any() else flags
 
 
-def sliding_max(values: Floats, behind: int, ahead: int = 0) -> Floats:
+def sliding_max(values: NDArray[_Scalar], behind: int, ahead: int = 0) -> NDArray[_Scalar]:
     """Like `sliding_sum`, for values that are not negative."""
     width, span = behind + ahead + 1, 1
-    peaks = np.zeros((*values.shape[:-1], values.shape[-1] + width - 1))
+    peaks = np.zeros((*values.shape[:-1], values.shape[-1] + width - 1), values.dtype)
     peaks[..., behind : behind + values.shape[-1]] = values
     while span < width:
         shift = min(span, width - span)
@@ -125,14 +126,14 @@ def sliding_max(values: Floats, behind: int, ahead: int = 0) -> Floats:
     return peaks
 
 
-def earlier(values: Floats | Bools, rows: int) -> Floats:
+def earlier(values: Floats | Ints, rows: int) -> Floats:
     """Each row's value so many rows before it, or zero."""
     shifted = np.zeros(values.shape)
     shifted[..., rows:] = values[..., :-rows]
     return shifted
 
 
-def changes(values: Floats | Bools) -> Floats:
+def changes(values: Floats) -> Floats:
     """From the row before, which for the first is zero."""
     return values - earlier(values, 1)
 

@@ -5,10 +5,11 @@ drifts, whatever the speed does.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, Window, sliding_sum, widen
+from permway.dsp.window import Columns, Window, widen
 from permway.geometry.zero import ZeroTracker
 from permway.measurement import CELL_M, FRAME_S, FRAME_SAMPLES, WORKING_RATE_HZ
 from permway.records import STATUSES, Status
@@ -20,6 +21,7 @@ CODES = {status: code for code, status in enumerate(STATUSES)}
 CELL_FILLS = {"variance": UNKNOWN_VARIANCE, "status": CODES[Status.PARTIAL], "speed_mps": 1.0}
 
 FADE_CELLS = 20
+_FADE_TAPS = np.bartlett(FADE_CELLS + 3)[1:-1] / (FADE_CELLS // 2 + 1)
 
 # Too much to publish, but a large defect still counts: 1 mm in D1 at a reckoned speed, 0.45 mm when quiet.
 _RECKONED_VARIANCE, _QUIET_VARIANCE = 4e-8, 8e-9
@@ -36,10 +38,14 @@ def fade(left_out: Bools) -> Floats:
     A hard cut would keep the vibration's velocity at that instant as a kink in the track.
     """
     if not left_out.any():
-        return np.ones(left_out.shape)
-    quarter = FADE_CELLS // 4
-    kept = ~widen(left_out, 2 * quarter, 2 * quarter)
-    return sliding_sum(sliding_sum(kept, quarter, quarter), quarter, quarter) / (2 * quarter + 1) ** 2
+        return np.ones(left_out.shape, np.float32)
+    half = FADE_CELLS // 2
+    kept = np.pad(~widen(left_out, half, half), [(0, 0)] * (left_out.ndim - 1) + [(half, half)])
+    weight = kept[..., half:-half].astype(np.float32)
+    # Only cells near an edge need the taps.
+    edge = np.nonzero(widen(kept[..., 1:] != kept[..., :-1], half, half)[..., half - 1 : -half])
+    weight[edge] = sliding_window_view(kept, len(_FADE_TAPS), axis=-1)[edge] @ _FADE_TAPS
+    return weight
 
 
 class CellSampler:
@@ -125,13 +131,13 @@ class CellSampler:
             doubtful &= ~frames["spoilt"].take(frame, axis=1)
         left_out = (status != 0) & ~doubtful
         per_mps = 1 / np.maximum(speed_mps, _SLOWEST_MPS)
-        step = change_mps * per_mps
+        step = (change_mps * per_mps).astype(np.float32)
         step[left_out] = 0
         # Speeding up along a slope is an acceleration too, but no curvature.
         view = self._slopes.push({"step": step})
         assert view is not None
         slope = self._slope_kernel.apply(view.padded["step"]).clip(-_STEEPEST_SLOPE, _STEEPEST_SLOPE)
-        step = step - slope * (np.diff(speeds_mps) * per_mps)
+        step = step - slope * (np.diff(speeds_mps) * per_mps).astype(np.float32)
         step[left_out] = 0
         velocity_m2_per_s3 = (self._noise_density / 2 + frames["lost_m2_per_s2"] / FRAME_S).take(
             frame, axis=1

@@ -88,6 +88,12 @@ class DriftGuard:
         blamed = np.zeros((2, count), bool)
         if drifting.any():
             own = sliding_sum(_LONG.apply(boxes) ** 2, _HOLD)
+            if self._bogie is not None:
+                # Less the track's own waves, as the bogie shows them, the culprit stands out better.
+                track = (
+                    steps[self._bogie] * fade(all_left_out[self._bogie])[:-FADE_CELLS] * present.min(axis=0)
+                )
+                own = np.minimum(own, sliding_sum(_LONG.apply(boxes - track) ** 2, _HOLD))
             blamed = (drifting & (own > 0.3 * own[::-1]))[:, -count:]
         if blamed.any() or (self._judged_since < _HOLD).any():
             # Only track that could be judged counts towards acquittal, so a stop does not lift the blame.
@@ -103,7 +109,7 @@ class DriftGuard:
             cells["drifting"][self._boxes] = judged_since < _HOLD
         # Drift just after another fault is part of that one.
         proving = ~widen(present < 0.99, 0, _TRAILING)[:, -count:]
-        blamed &= proving
+        blamed &= proving & (proving | ~widen(present > 0.01, 0, _TRAILING)[:, -count:])[::-1]
         return self._opposed(cells, boxes, parted_mm, proving[0] & proving[1]) + [
             news
             for episodes, own_blame, own_proof in zip(self._episodes, blamed, proving, strict=True)
@@ -113,7 +119,7 @@ class DriftGuard:
     def _pair(self, steps: Floats, left_out: Bools) -> tuple[Floats, Floats]:
         """Both boxes' steps, with the bogie's for one that is out, and how far each is present in them."""
         if not left_out[self._boxes].any():
-            return steps[self._boxes], np.ones((2, steps.shape[1]))
+            return steps[self._boxes], np.ones((2, steps.shape[1]), np.float32)
         own = fade(left_out[self._boxes])[:, :-FADE_CELLS]
         if self._bogie is None:
             both = np.minimum(own, own[::-1])

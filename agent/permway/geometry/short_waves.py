@@ -6,7 +6,7 @@ import numpy as np
 
 from permway.config.settings import Settings
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, View, Window, changes, last_true, widen
+from permway.dsp.window import Columns, View, Window, last_true, widen
 from permway.geometry.bands import D1, WORST_D1_ERROR_MM, Band
 from permway.geometry.cells import CELL_FILLS, CODES, FADE_CELLS, UNKNOWN_VARIANCE, fade
 from permway.geometry.suspension import SuspensionInverse
@@ -83,7 +83,8 @@ class ShortWaves:
         if (suspect := padded["suspect"]).any():
             padded["status"] = np.where(suspect, CODES[Status.SENSOR_FAULT], padded["status"])
             # What came just before the fault was found spoils the level on both sides of that place.
-            padded["suspect"] = widen(suspect, D1.reach, 0) | widen(changes(suspect) > 0, 0, D1.reach)
+            found = suspect & ~np.roll(suspect, 1, axis=1)
+            padded["suspect"] = widen(suspect, D1.reach, 0) | widen(found, 0, D1.reach)
         # A creeping wheel hardly vibrates, and a defect just before a stop needs all its cells.
         cut_off = suspect | (
             (padded["variance"] == UNKNOWN_VARIANCE) & (padded["status"] != CODES[Status.TOO_SLOW])
@@ -100,23 +101,29 @@ class ShortWaves:
         )
         return usable
 
-    def _direct(self, view: View, name: str, band_hz: BandsHz) -> tuple[Floats, Floats]:
-        """An axle channel's D1, with the cells that twist needs on either side, and its variance."""
+    def _direct(self, view: View, band_hz: BandsHz) -> tuple[Floats, Floats]:
+        """D1 of both boxes and of `axle_y`, with the extra cells that twist needs, and its variance."""
         count = len(view["time_s"])
-        if (row := self._rows.get(name)) is None:
-            return np.zeros(count + 2 * _TWIST_REACH), np.full(count, np.inf)
-        variance = D1.variance_kernel.apply(view.around("variance", D1.reach)[row])
-        variance[~self._usable(view, name, band_hz)] = np.inf
-        return D1.kernel.apply(view.around("step", D1.reach + _TWIST_REACH)[row]), variance
+        level_mm, variance = np.zeros((3, count + 2 * _TWIST_REACH)), np.full((3, count), np.inf)
+        steps, variances = view.around("step", D1.reach + _TWIST_REACH), view.around("variance", D1.reach)
+        filtered_row, filtered = None, variance[0]
+        for index, name in enumerate((*AXLE_BOXES, "axle_y")):
+            if (row := self._rows.get(name)) is None:
+                continue
+            level_mm[index] = D1.kernel.apply(steps[row])
+            # Sound sensors of one type have the same variance.
+            if filtered_row is None or not np.array_equal(variances[row], variances[filtered_row]):
+                filtered_row, filtered = row, D1.variance_kernel.apply(variances[row])
+            np.copyto(variance[index], filtered, where=self._usable(view, name, band_hz))
+        return level_mm, variance
 
     def push(self, cells: Columns | None, flush: bool, band_hz: BandsHz) -> Columns | None:
         if (view := self._window.push(cells, flush)) is None:
             return None
         view = self._aligned(view)
         count, inner = len(view["time_s"]), slice(_TWIST_REACH, -_TWIST_REACH)
-        boxes_mm, variances = map(
-            np.array, zip(*(self._direct(view, name, band_hz) for name in AXLE_BOXES), strict=True)
-        )
+        axle_mm, axle_variances = self._direct(view, band_hz)
+        boxes_mm, variances = axle_mm[:2], axle_variances[:2]
         level_mm, variance = np.empty((2, 3, count))
         level_mm[:2], variance[:2] = rails_from_boxes(boxes_mm[:, inner], variances, self._settings)
         level_mm[2], variance[2] = (
@@ -130,8 +137,7 @@ class ShortWaves:
         twist = (cross_mm[2 * _TWIST_REACH :] - cross_mm[:count]) / (
             _TWIST_BASE_M * self._settings.vehicle.axle_box_spacing_m
         )
-        alignment_mm, alignment_variance = self._direct(view, "axle_y", band_hz)
-        sideways = (alignment_variance < WORST_D1_ERROR_MM**2) & (view["speed_mps"] > _ALIGNMENT_FROM_MPS)
+        sideways = (axle_variances[2] < WORST_D1_ERROR_MM**2) & (view["speed_mps"] > _ALIGNMENT_FROM_MPS)
         table: Columns = {
             "time_s": view["time_s"],
             "speed_mps": view["speed_mps"],
@@ -140,7 +146,7 @@ class ShortWaves:
             "gain_error": np.full(count, _AXLE_GAIN_ERROR),
             "source": np.zeros(count, np.int8),
             "twist_mm_per_m": np.where(measured, twist, np.nan),
-            "alignment_mm": np.where(sideways, alignment_mm[inner], np.nan),
+            "alignment_mm": np.where(sideways, axle_mm[2, inner], np.nan),
             **self._box_columns(view),
         }
         self._fall_back(view, table, measured, band_hz)
@@ -152,7 +158,7 @@ class ShortWaves:
     def _box_columns(self, view: View) -> Columns:
         """What D2 needs, and the late flags of the three levels and of the alignment."""
         count = len(view["time_s"])
-        steps, variances = np.zeros((2, count)), np.full((2, count), UNKNOWN_VARIANCE)
+        steps, variances = np.zeros((2, count), np.float32), np.full((2, count), UNKNOWN_VARIANCE)
         suspect = np.zeros((4, count), bool)
         for side, name in enumerate(AXLE_BOXES):
             if (row := self._rows.get(name)) is not None:
@@ -196,6 +202,8 @@ class ShortWaves:
                 return
             row = self._rows[f"{source}_z"]
             wanted = ~measured & (view["status"][row] == 0) & self._usable(view, f"{source}_z", band_hz)
+            if not wanted.any():
+                continue
             # A sensor that is no quieter cannot help where the train is merely slow.
             wanted &= (
                 D1.variance_kernel.apply(view.around("variance", D1.reach)[row]) < table["variance"][2] / 2

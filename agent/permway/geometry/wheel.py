@@ -55,9 +55,7 @@ class WheelWave:
     def push(self, cells: Columns) -> list[Finding | Recovery]:
         """Corrects `step` and `variance` in place."""
         usable = (cells["status"][self._rows] == 0) & ~cells["suspect"][self._rows]
-        view = self._window.push(
-            {"step": (cells["step"][self._rows] * usable).astype(np.float32), "usable": usable}
-        )
+        view = self._window.push({"step": cells["step"][self._rows] * usable, "usable": usable})
         if view is None or not self._rows:
             return []
         count = len(cells["time_s"])
@@ -114,7 +112,8 @@ class WheelWave:
         sizes = np.abs(blocks) + 1e-12
         typical = sizes.sum(axis=-1, keepdims=True) * _BLOCK / np.maximum(usable_cells, _BLOCK)[..., None]
         blocks *= np.minimum(1, 2.2 * typical / sizes)
-        spectra = np.abs(np.fft.fft(blocks, _LINES))
+        # NumPy stays in single precision only if it is asked to scale.
+        spectra = np.abs(np.fft.fft(blocks, _LINES, norm="forward")) * _LINES
         best = (spectra * self._possible).argmax(axis=-1)
         left, top, right = np.moveaxis(
             np.take_along_axis(spectra, (best[..., None] + [-1, 0, 1]) % _LINES, -1), -1, 0
@@ -126,7 +125,8 @@ class WheelWave:
         between = np.clip((left - right) / np.minimum(2 * (left + right - 2 * top), -1e-12), -0.5, 0.5)
         offset = self._offsets[best] + between / (_LINES * _BLOCK)
         wave = np.zeros(found.shape, complex)
-        turned = blocks[found] * np.exp(-2j * np.pi * offset[found, None] * centres)
+        angle = (-2 * np.pi * offset[found, None] * centres).astype(np.float32)
+        turned = blocks[found] * (np.cos(angle) + 1j * np.sin(angle))
         cells, recent_cells = (
             usable_cells[found],
             usable_by_block[found][:, -_RECENT_BLOCKS:].sum(axis=-1) + 1e-3,

@@ -1,6 +1,7 @@
 """What can only be seen before decimation: flat tops, single-sample spikes and the height of impacts."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from permway.dsp.window import Columns, last_true
 from permway.samples import Bools, Floats, Ints
@@ -19,9 +20,14 @@ _SIGMA_PER_MEAN_DEVIATION = 1.2533
 
 def _frames(values: Floats, edges: Ints, channel: Ints, frame: Ints) -> Floats:
     """One row per chosen frame, with NaN after its end."""
-    index = edges[frame, None] + np.arange(np.diff(edges).max())
-    inside = index < edges[frame + 1, None]
-    return np.where(inside, values[channel[:, None], np.minimum(index, values.shape[1] - 1)], np.nan)
+    counts = edges[frame + 1] - edges[frame]
+    width = int(counts.max())
+    if edges[frame].max() + width > values.shape[1]:
+        values = np.pad(values, ((0, 0), (0, width)))
+    frames: Floats = sliding_window_view(values, width, axis=1)[channel, edges[frame]]
+    if counts.min() < width:
+        frames[np.arange(width) >= counts[:, None]] = np.nan
+    return frames
 
 
 def _piles_up(frames: Floats, top: Floats, height: Floats) -> Bools:
@@ -52,7 +58,8 @@ class RawInspector:
 
     def inspect(self, values: Floats, edges: Ints, highest: Floats, lowest: Floats) -> Columns:
         probes = edges[:-1, None] + np.diff(edges)[:, None] * np.arange(_PROBES) // _PROBES
-        probed = values.take(probes, axis=1)
+        # Taking from all rows at once would first copy them.
+        probed = np.array([row.take(probes) for row in values])
         weights = np.full(_PROBES, 1 / _PROBES, np.float32)
         centre = probed @ weights
         probed -= centre[..., None]
@@ -79,7 +86,7 @@ class RawInspector:
         levels = self._flat_top
         if doubtful.any():
             side, channel, frame = np.nonzero(doubtful)
-            frames = _frames(values, edges, channel, frame) * (1 - 2 * side)[:, None]
+            frames = _frames(values, edges, channel, frame) * (1 - 2 * side[:, None]).astype(np.float32)
             found = np.concatenate([levels, np.full(tops.shape, np.nan)], axis=-1)
             found[side, channel, frame + 1] = np.where(
                 _piles_up(frames, tops[doubtful], heights.sum(axis=0)[channel, frame]), tops[doubtful], np.nan

@@ -29,6 +29,8 @@ _MOST_LOST_SHARE = 0.05
 MOSTLY_GRAVITY_MPS2 = 6.5
 _SPIKE_HOLD_FRAMES = 4  # where some spikes show, others hide in the vibration
 _AXLE_STEP_MPS2 = 0.25  # a cant ramp gives 0.1, and a 45 mm dip no more
+_LONGEST_BREAK_FRAMES = 110
+_TIGHTEST_SAG_M = 8000.0
 _VERTICAL_CURVE_MPS2 = 0.8
 # Frames of silence, and the speed from which the track must show: less gets through each suspension.
 _DEAD: dict[str, tuple[float, float]] = {
@@ -41,9 +43,9 @@ _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 _BLOW_CREST = 4.5
 _LIVELY_MPS2 = 0.05
 _QUIET_NOISES = 1.6
-_LOUDER_FRAMES, _FLAT_FRAMES = 6, 10
+_LOUDER_FRAMES, _FLAT_FRAMES = 7, 10
 _WHEEL_SWINGS_BELOW_MPS = 11.0  # an out-of-round wheel turns slowly enough to look like a swing
-_NOISY_SWING_MPS2 = 0.4  # at 40 m/s; the track's own grows as speed to the power 1.5
+_NOISY_SWING_MPS2 = 0.36  # at 40 m/s; the track's own grows as speed to the power 1.5
 
 
 def _lasts(flags: Bools, frames: int) -> Bools:
@@ -112,7 +114,8 @@ class Rules:
         quiet = constant | faults["sensor_dead"]
         unsound = np.logical_or.reduce([~frames["seen"], quiet & ~self.idle(frames), *signs])
         # The frame in which another fault begins can look like a step, which only the next frame shows.
-        steps = earlier(self._bias_steps(frames, widen(unsound, 1, 0)), 1)
+        restarted = np.logical_or.reduce([faults[kind] for kind in LATE if kind in faults])
+        steps = earlier(self._bias_steps(frames, widen(unsound, 1, 0), restarted), 1)
         if steps.any():
             # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
             latest = np.take_along_axis(steps, last_true(steps != 0).clip(0), axis=1)
@@ -124,16 +127,15 @@ class Rules:
         """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
         density = frames["middle"][self._boxes]
         other = density[::-1]
-        louder = _lasts(density > 1.2 * other, _LOUDER_FRAMES)
+        louder: Bools = sliding_sum(np.minimum(density, 4 * other) - 2.1 * other, _LOUDER_FRAMES - 1) > 0
         if not louder.any():
             return louder
         swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
         speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
         least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
         swung = swing_mps2 > np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
-        # A dip makes two or three large swings, or at a crawl many with no vibration to match.
-        louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 3.5
-        louder &= sliding_sum(np.minimum(density, 4 * other) - 2.4 * other, _LOUDER_FRAMES - 1) > 0
+        louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 2.5
+        louder &= sliding_sum(density > other, _LOUDER_FRAMES - 1) > _LOUDER_FRAMES - 1.5
         if struck.any():
             # A flat wheel's box is always the louder, so its swings must outlast any dip.
             lasting = _lasts(density > 2 * other, _FLAT_FRAMES) & (speed_mps > _WHEEL_SWINGS_BELOW_MPS)
@@ -141,10 +143,10 @@ class Rules:
             louder &= lasting | ~widen(struck, 0, _LOUDER_FRAMES - 1)
         # A dip's swings are far larger than the noise that shows in its calmer frames could make.
         for box, frame in np.argwhere(louder).tolist():
-            recent = slice(frame + 1 - _LOUDER_FRAMES, frame + 1)
-            excess = np.sort(density[box, recent] - other[box, recent])[1]
+            recent = slice(max(frame + 1 - _LOUDER_FRAMES, 0), frame + 1)
+            excess = np.sort(density[box, recent] - other[box, recent])[2]
             swing_mps4 = np.sort(swing_mps2[box, recent])[-2] ** 2
-            louder[box, frame] = 9 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
+            louder[box, frame] = 4 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
         return louder
 
     def idle(self, frames: Columns) -> Bools:
@@ -166,12 +168,14 @@ class Rules:
             quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))
         return quiet
 
-    def _bias_steps(self, frames: Columns, unsound: Bools) -> Floats:
+    def _bias_steps(self, frames: Columns, unsound: Bools, restarted: Bools) -> Floats:
         """The sign of each step, for as long as it shows."""
         mean = frames["mean"].astype(np.float64)
         # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
         smooth = sliding_sum(sliding_sum(blended_mean(frames), 3), 3) / 16
         step = np.where(widen(unsound, 0, 17), 0, smooth - earlier(smooth, 8))
+        if unsound.any():
+            step += self._steps_across(smooth, unsound, restarted, frames["end_mps"])
         large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
         if not large.any():
             return np.zeros(step.shape)
@@ -189,6 +193,17 @@ class Rules:
             alone = ~shared & (~unsound[peers]).any(axis=0)
             large[row] &= alone | (self._vertical[row] & (np.abs(step[row]) > _VERTICAL_CURVE_MPS2))
         return np.where(large, np.sign(step), 0)
+
+    def _steps_across(self, smooth: Floats, unsound: Bools, restarted: Bools, speed_mps: Floats) -> Floats:
+        """A zero may also jump while its sensor is out, unless the fault has it found anew anyway."""
+        clean = ~widen(unsound, 0, 8)
+        before = earlier(last_true(clean), 8).astype(np.int64)
+        age = np.arange(smooth.shape[1]) - before
+        across = clean & widen(unsound, 0, 17) & self._vertical & (before > 0) & (age < _LONGEST_BREAK_FRAMES)
+        across &= ~widen(restarted, 0, _LONGEST_BREAK_FRAMES)
+        step = smooth - np.take_along_axis(smooth, before.clip(0), axis=1)
+        # A vertical curve may have begun or ended meanwhile.
+        return np.where(across & (np.abs(step) > _AXLE_STEP_MPS2 + speed_mps**2 / _TIGHTEST_SAG_M), step, 0)
 
     def lateral_disagreement(self, frames: Columns) -> Bools:
         """Lateral channels whose steady value is far from that of every other."""
