@@ -164,3 +164,12 @@ def test_the_page_tells_a_limit_already_passed_from_one_to_come(tmp_path, opened
     with opened(tmp_path / "report.html") as page:
         shown = page.locator("table").first.locator("td:nth-child(6)").all_text_contents()
     assert shown == ["already", due[1]]
+
+
+def test_tamping_records_match_a_track_whatever_its_case_and_name_those_that_match_none(tmp_path):
+    table = save(passes([0, 100, 200, 300], [1.3, 1.4, 0.7, 0.8], track="Süd"), tmp_path / "t.csv")
+    records = "track,start_m,end_m,date\nSU\u0308D,0,100,2024-06-01\nNord,0,100,2024-06-01\n"
+    (tmp_path / "work.csv").write_text(records, encoding="utf-8")
+    plan = make_plan([table], replace(REQUEST, tamping=tmp_path / "work.csv"))
+    assert plan.forecasts["passes"][0] == 2
+    assert plan.notes[-1].endswith("check their spelling: Nord.")

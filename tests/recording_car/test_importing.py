@@ -103,6 +103,8 @@ def test_a_replay_of_the_reference_run_is_accepted_against_its_truth(permway, sh
     permway("recording-car", "compare", tmp_path, data / "true-level.parquet", "--out", tmp_path)
     figures = pd.read_csv(tmp_path / "comparison.csv")
     assert figures["channel"].tolist() == ["d1_left_mm", "d1_right_mm", "d1_mm"]
+    first_s = pd.read_parquet(tmp_path / "profile.parquet")["time"].min()
+    assert set(figures["date"]) == {f"{datetime.fromtimestamp(first_s, UTC):%Y-%m-%d}"}
     assert figures["length_m"].min() > 5000
     assert figures["correlation"].min() > 0.95
     assert figures["gain"].to_numpy() == pytest.approx(1, abs=0.05)
@@ -123,3 +125,10 @@ def test_a_mapping_overrules_our_own_names_and_keeps_the_unit_of_its_heading(tmp
     assert peaks_mm == pytest.approx({"d1_left_mm": 3, "d1_right_mm": 1, "d1_mm": 2})
     with pytest.raises(InputError, match="no column 'Bottom'"):
         read_run(tmp_path / "r.csv", RunOptions(mapping={"d1_mm": "Bottom"}))
+
+
+def test_mapped_kilometres_overrule_a_column_that_looks_like_chainage(tmp_path):
+    pd.DataFrame({"distance_m": X_M - 1000, "Post": X_M / 1000, "d1_mm": wave(1)}).to_csv(
+        tmp_path / "r.csv", index=False
+    )
+    assert read_run(tmp_path / "r.csv", RunOptions(mapping={"km": "Post"})).chainage_m[0] == 1000

@@ -1,7 +1,6 @@
 """Takes in tamping records and recording-car runs. A file with a bad row changes nothing."""
 
 import math
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from permway.forecast.inputs import read_tamping
 from permway.position.locator import ASSUMED_LINE_SPEED_KMH
 from permway.position.route import Route
 from permway.records import SegmentResult, Status
+from permway.tables.rows import spelt_as
 
 
 class Importer:
@@ -107,13 +107,8 @@ class Importer:
         """Tracks spelt as the fleet spells them, and the names that match none, which are often misspelt."""
         with self._database.read() as connection:
             known = {*track_names(connection), *(self._route.by_name if self._route else ())}
-
-        def spelt(name: str) -> str:
-            alike = [other for other in known if _plain(other) == _plain(name)]
-            return alike[0] if len(alike) == 1 else name
-
-        names = {name: spelt(name) for name in set(table.track)}
-        return table.assign(track=table.track.astype(str).map(names)), sorted(set(names.values()) - known)
+        tracks, unknown = spelt_as(table.track, known)
+        return table.assign(track=tracks), unknown
 
 
 def _check_fits(result: SegmentResult, lengths_m: set[float] | None) -> None:
@@ -124,7 +119,3 @@ def _check_fits(result: SegmentResult, lengths_m: set[float] | None) -> None:
             f"a segment of {length_m:g} m from here does not fit those of this track, which start every "
             f"{min(lengths_m):g} m; cut the run alike, and set the centre's segment_m to that"
         )
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()

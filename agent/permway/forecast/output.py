@@ -59,6 +59,9 @@ def summary(plan: Plan) -> list[str]:
         f"{len(plan.listed)} of {len(plan.forecasts)} segments may pass their limit by {_day(plan)}, "
         f"in {len(plan.sites)} work sites ({plan.request.model})."
     ]
+    # Inputs that name one track differently would otherwise double it unnoticed.
+    if 1 < len(tracks := plan.forecasts["track"].unique()) <= MOST_TRACKS:
+        lines.append(f"Tracks: {', '.join(tracks)}.")
     if count := len(unconfirmed(plan.forecasts, plan.listed)):
         lines.append(f"{count} more read over their limit on the latest pass alone: see the report.")
     if plan.ranking is not None and len(ranked := plan.ranking.dropna(subset="rank")):
@@ -79,7 +82,12 @@ def _show(page: Page, table: pd.DataFrame, empty: str) -> None:
     first = table.head(MOST_ROWS).filter(list(_SHOWN))
     shown = _readable(first)
     for name in first.filter(LIMIT_DATES):
-        shown[name] = shown[name].astype(object).where(first[name].notna(), "not in sight")
+        # Without a chance there are no bounds, and then a date is unknown.
+        shown[name] = (
+            shown[name]
+            .astype(object)
+            .mask(first[name].isna() & first["p_over_limit"].notna(), "not in sight")
+        )
         shown.loc[first[name] == _ALREADY_S, name] = Badge("already", "intervention")
     headings, formats = ({name: each[at] for name, each in _SHOWN.items()} for at in (0, 1))
     show_table(page, shown, formats, headings, empty)

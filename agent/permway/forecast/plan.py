@@ -18,7 +18,7 @@ from permway.forecast.models import ModelSettings
 from permway.forecast.outlook import HORIZON_YEARS, Fitted
 from permway.position.locator import ASSUMED_LINE_SPEED_KMH
 from permway.samples import SECONDS_PER_DAY, SECONDS_PER_YEAR
-from permway.tables.rows import look_alike_tracks
+from permway.tables.rows import look_alike_tracks, spelt_as
 from permway.tables.segments import left_out
 
 
@@ -63,6 +63,10 @@ def make_plan(paths: Sequence[Path], request: Request) -> Plan:
     histories = planning.with_extents(_with_limits(histories, request, notes))
     if request.tamping is not None:
         records = read_tamping(request.tamping, request.reading)
+        records["track"], unknown = spelt_as(records["track"], set(histories.segments["track"]))
+        if unknown:
+            names = ", ".join(unknown)
+            notes.append(f"Tracks in {request.tamping.name} without a pass; check their spelling: {names}.")
         histories = planning.since_tamping(histories, records[records["time_s"] <= request.at_s])
         if histories.segments["tamped_s"].isna().all():
             notes.append(f"No record in {request.tamping.name} covers a segment before the forecast date.")

@@ -35,6 +35,7 @@ _HEADINGS = {
     "correlation": "Correlation",
     "gain": "Gain",
     "offset_m": "Median offset, m",
+    "date": "Date",
 }
 
 
@@ -67,6 +68,7 @@ def compare_passes(
     figures = pd.DataFrame(
         {"pass": number, "channel": channel, **asdict(found)}
         | {"offset_m": np.median(each.alignment.offset_m) if each.alignment else np.nan}
+        | {"date": each.run.date and f"{each.run.date:%Y-%m-%d}"}
         for number, each in compared.items()
         for channel, found in each.channels.items()
     ).round(3)
@@ -75,14 +77,15 @@ def compare_passes(
     )
     write_tables(folder, {"comparison": figures, "segment_comparison": segments.round(4)}, inputs)
     _report(compared, car, figures, segments, notes).write(folder / "comparison.html")
-    shown = figures.rename(columns=_HEADINGS).to_string(index=False, na_rep="-")
+    shown = figures.dropna(axis=1, how="all").rename(columns=_HEADINGS).to_string(index=False, na_rep="-")
     return [shown, *notes, f"Report: {folder / 'comparison.html'}"]
 
 
 def _report(
     compared: dict[int, Comparison], car: Run, figures: pd.DataFrame, segments: pd.DataFrame, notes: list[str]
 ) -> Page:
-    page = Page("Comparison with a recording car", f"D1 level against {car.name}")
+    of_day = f" of {car.date:%Y-%m-%d}" if car.date else ""
+    page = Page("Comparison with a recording car", f"D1 level against {car.name}{of_day}")
     worst_mm = figures["p95_error_mm"].max()
     page.facts(
         {
@@ -101,7 +104,7 @@ def _report(
         f"Two recording cars are expected to agree within {REPRODUCIBILITY_MM} mm at the 95th percentile."
     )
     shown = figures.replace({"channel": _CHANNELS})
-    show_table(page, shown, dict.fromkeys(shown.columns[3:], ".3f"), _HEADINGS)
+    show_table(page, shown, dict.fromkeys(shown.columns[3:-1], ".3f"), _HEADINGS)
 
     profiles, gains, offsets, scatter = (list[dict[str, Any]]() for _ in range(4))
     car_shown = slice(0, 0)

@@ -19,6 +19,7 @@ from permway.recording_car import UNNAMED_TRACK
 from permway.recording_car.grid import LONGEST_STEP_M, Run, on_grid
 from permway.samples import Floats, Ints
 from permway.tables import read_table
+from permway.tables.dates import EARLIEST_DATE_S, LATEST_DATE_S
 from permway.tables.rows import refuse_rows
 
 LONGEST_RUN_M = 1_000_000.0
@@ -33,6 +34,7 @@ _UNFILTERED = {
     "alignment_right_mm": "alignment_right_mm",
 }
 CHANNELS = (*_UNFILTERED.values(), "alignment_mm", "gauge_mm", "cross_level_mm", "twist_mm", "curvature")
+_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_]?(\d\d)[-_]?(\d\d)(?!\d)")
 _PLACES = ("chainage_m", "km", "metres")
 _NUMBERS = tuple(dict.fromkeys((*_PLACES, *CHANNELS, *_UNFILTERED)))
 _HEADINGS = {
@@ -143,9 +145,13 @@ def _date_of(path: Path, rows: pd.DataFrame) -> datetime | None:
     if "date" in rows and rows["date"].notna().any():
         date: datetime = rows["date"].min().to_pydatetime()
         return date
-    for named in re.findall(r"(?<!\d)((?:19|20)\d\d)[-_]?(\d\d)[-_]?(\d\d)(?!\d)", path.stem):
+    for named in _DAY.findall(path.stem):
         if not pd.isna(found := pd.to_datetime("".join(named), format="%Y%m%d", errors="coerce")):
             return datetime(found.year, found.month, found.day, tzinfo=UTC)
+    # A replay's profile has each row's time in epoch seconds, unless the log had no date.
+    first_s = rows.filter(["time"]).select_dtypes("number").min().min()
+    if EARLIEST_DATE_S <= first_s < LATEST_DATE_S:
+        return datetime.fromtimestamp(first_s, UTC)
     return None
 
 

@@ -38,15 +38,14 @@ def plot(
     return {"data": traces, "layout": {"xaxis": {"title": {"text": x_title}}, "yaxis": y_axis}}
 
 
-def figure_json(figure: Any) -> str:
-    """A `{"data": ..., "layout": ...}` mapping or a plotly Figure, in the house style.
+def figure_json(figure: Mapping[str, Any]) -> str:
+    """A `{"data": ..., "layout": ...}` mapping, in the house style.
 
     Plotly reads its labels as HTML, so every string is escaped. A newline breaks the line; a hover or text
     template may also use `<br>`, `<b>` and `<extra>`.
     """
-    parts = figure if isinstance(figure, Mapping) else figure.to_plotly_json()
-    layout = {"height": 420, **parts.get("layout", {}), "template": _TEMPLATE}
-    return script_json(_plain({"data": parts.get("data", []), "layout": layout}))
+    layout = {"height": 420, **figure.get("layout", {}), "template": _TEMPLATE}
+    return script_json(_plain({"data": figure.get("data", []), "layout": layout}))
 
 
 def script_json(value: Any) -> str:

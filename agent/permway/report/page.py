@@ -69,9 +69,6 @@ class Page:
         """A caveat that the reader must not miss."""
         self._parts.append(f'<p class="note">{escape(text)}</p>')
 
-    def bullets(self, items: Iterable[str]) -> None:
-        self._parts.append("<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>")
-
     def facts(self, facts: Mapping[str, object]) -> None:
         """Headline figures, by label."""
         tiles = []
@@ -112,8 +109,8 @@ class Page:
         if len(listed) > _ROWS_IN_VIEW:
             self._parts.append(f'<p class="count">{len(listed):,} rows: scroll within the table.</p>')
 
-    def figure(self, figure: Any, caption: str = "", name: str = "") -> None:
-        """A plotly Figure, or its plain `{"data": [...], "layout": {...}}` form. `name` is for `Zoom`."""
+    def figure(self, figure: Mapping[str, Any], caption: str = "", name: str = "") -> None:
+        """A plotly figure in its plain `{"data": [...], "layout": {...}}` form. `name` is for `Zoom`."""
         self._figures += 1
         self._parts.append(
             f'<figure><div class="plot" data-name="{escape(name)}"></div>'

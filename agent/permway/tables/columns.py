@@ -24,6 +24,8 @@ _DATES_S = (5 * SECONDS_PER_DAY, 9e9)
 
 
 def texts_of(array: Any) -> Any:
+    if pa.types.is_temporal(array.type):
+        return array.cast(pa.large_string()).fill_null("").to_pandas().array
     try:
         texts, index = each_text(array, lambda text: original_text(text.replace("\u00a0", " ").strip()))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):

@@ -1,6 +1,8 @@
 """Helpers for a table that `read_table` returned."""
 
+import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +33,19 @@ def look_alike_tracks(tracks: pd.Series) -> list[str]:
         for names in spellings.values()
         if len(names) > 1
     ]
+
+
+def spelt_as(tracks: pd.Series, known: Collection[str]) -> tuple[pd.Series, list[str]]:
+    """Tracks as `known` spells them, whatever their case, and those that match none: often misspelt."""
+    spellings = defaultdict(list)
+    for name in known:
+        spellings[_plain(name)].append(name)
+    names = {name: alike[0] if len(alike := spellings[_plain(name)]) == 1 else name for name in set(tracks)}
+    return tracks.astype(str).map(names), sorted(set(names.values()) - set(known))
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def epoch_s(dates: pd.Series) -> pd.Series:

@@ -36,7 +36,7 @@ def original_text(text: str) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
-        return f"{value:.10g}" if math.isfinite(value) else ""
+        return f"{value:z.10g}" if math.isfinite(value) else ""
     if isinstance(value, str):
         return safe_text(value)
     if isinstance(value, np.floating):

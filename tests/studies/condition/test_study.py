@@ -143,3 +143,8 @@ def test_a_model_that_does_worse_than_assuming_no_change_is_called_out(study):
     backwards = PAPER.model_copy(update={"coefficients": {"level": -1.0}})
     assert any("do not rely on it" in note for note in study(TABLE, backwards).notes)
     assert not study(TABLE).notes
+
+
+def test_a_quantity_measured_on_one_rail_alone_still_counts(study):
+    found = study(TABLE.drop(columns="alignment_sd_right_mm"))
+    assert found.model.indicators == PAPER.indicators[:3]

@@ -158,6 +158,11 @@ def test_the_chosen_vehicle_column_overrules_one_called_vehicle(study):
     assert set(found.model.vehicles) == set(table["family"])
 
 
+def test_models_that_predict_nothing_are_called_out(study):
+    noise = SMALL.assign(y_qst_mps2=np.random.default_rng(0).random(len(SMALL)))
+    assert "Neither model" in study(noise, FitOptions(clusters=1)).notes[-1]
+
+
 def test_the_results_never_overwrite_the_table(permway, tmp_path):
     SMALL.to_csv(table := tmp_path / "predictions.csv", index=False)
     before = table.read_bytes()

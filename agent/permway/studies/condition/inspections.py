@@ -24,6 +24,7 @@ def read_inspections(
     path: Path, options: TextOptions, indicators: Sequence[str] | None = None, *, estimates: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row per segment and day, in order, with `track, start_m, date` and the indicators; and notes."""
+    path = path / "segments.csv" if path.is_dir() else path
     rows = read_table(
         path,
         texts=["track", *TRUST_TEXTS],
@@ -35,7 +36,10 @@ def read_inspections(
     )
     if indicators is None:
         held = {name for name in INDICATORS if name in rows and rows[name].notna().any()}
-        groups = [rails if held >= set(rails) else [single] for rails, single in (LEVEL, ALIGNMENT)]
+        groups = [
+            rails if held >= set(rails) or single not in held else [single]
+            for rails, single in (LEVEL, ALIGNMENT)
+        ]
         indicators = [name for group in groups for name in group if name in held]
     if not indicators:
         raise InputError(f"{path}: no standard deviations; the study reads {', '.join(INDICATORS)}")

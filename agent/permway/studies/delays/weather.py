@@ -68,7 +68,7 @@ def _read_hourly(weather: WeatherTable) -> pd.DataFrame:
         optional=places,
         aliases=_ALIASES,
         options=weather.reading,
-    )
+    ).dropna(how="all")
 
 
 def _in_space_km(lat: Floats, lon: Floats) -> Floats:

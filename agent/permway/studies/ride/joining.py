@@ -12,6 +12,8 @@ from permway.tables import read_table
 from permway.tables.rows import epoch_s
 
 GEOMETRY = ["sd_mm", "peak_mm", "d2_peak_mm", "twist_peak_mm_per_m", "alignment_sd_mm", "alignment_peak_mm"]
+# What a route adds.
+CURVATURE, CENTRIPETAL = "curvature_per_km", "centripetal_mps2"
 # A section is sampled at these shares of its length.
 _SAMPLES = (np.arange(20) + 0.5) / 20
 _SAME_PASS_S = 600.0
@@ -55,8 +57,8 @@ def _join(folder: Path, route: Route | None) -> pd.DataFrame:
     for name in table.filter(like="_qst_").select_dtypes("number"):
         table[name] = table[name].abs()
     if route and "speed_kmh" in table:
-        table["curvature_per_km"] = abs(np.median(curvature_per_m, axis=1)) * 1000
-        table["centripetal_mps2"] = (table["speed_kmh"] / KMH_PER_MPS) ** 2 * table["curvature_per_km"] / 1000
+        table[CURVATURE] = abs(np.median(curvature_per_m, axis=1)) * 1000
+        table[CENTRIPETAL] = (table["speed_kmh"] / KMH_PER_MPS) ** 2 * table[CURVATURE] / 1000
     return table.join(pd.concat(geometry)) if geometry else table
 
 

@@ -11,6 +11,7 @@ from permway.errors import InputError
 from permway.position.route import Route
 from permway.samples import Ints
 from permway.studies.ride.fitting import Fit, FitOptions, fit_rows, vaf
+from permway.studies.ride.joining import CENTRIPETAL, CURVATURE
 from permway.studies.ride.model import Fitted, RideModel
 from permway.studies.ride.table import (
     Columns,
@@ -25,6 +26,7 @@ from permway.studies.ride.table import (
 from permway.studies.variables import find_column, numbers_in
 
 POOLED, VEHICLE, COMBINED = "pooled", "vehicle", "as predicted"
+_USELESS_VAF = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ def run_study(
     notes: list[str] = []
     if isinstance(how, RideModel):
         name, names = how.target, how.inputs
+        if path.is_dir() and route is None and {CURVATURE, CENTRIPETAL} & set(names):
+            raise InputError(f"{path}: the model needs the track's curvature; give --route")
     else:
         name = choose_target(path, table, columns.target, notes)
         names = choose_inputs(path, table, name, columns, notes)
@@ -90,7 +94,9 @@ def run_study(
     scores = _scores(model, inputs[held_out], target[held_out], vehicles[held_out], predicted[held_out])
     if model.limit is None:
         notes.append(f"No limit is known for '{name}', so no section is flagged. --limit gives one.")
-    if len(scores) and scores["fuzzy_vaf"].iloc[-1] < scores["linear_vaf"].iloc[-1] - 1:
+    if len(scores) and scores[["fuzzy_vaf", "linear_vaf"]].iloc[-1].max() < _USELESS_VAF:
+        notes.append("Neither model predicts the sections that were not fitted: do not rely on them.")
+    elif len(scores) and scores["fuzzy_vaf"].iloc[-1] < scores["linear_vaf"].iloc[-1] - 1:
         notes.append("The linear model did better on the sections that were not fitted: prefer its column.")
     return Study(model, trials, scores, predictions, notes)
 

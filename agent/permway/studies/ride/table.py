@@ -24,7 +24,7 @@ _VEHICLE = dict.fromkeys(("vehicle_id", "vehicle_no", "vehicle_number", "unit", 
 _SECTION = dict.fromkeys(("section_id", "section_no", "section_number"), "section")
 _PLACES = ["start_m", "end_m", "start_km", "end_km", "from_km", "to_km", "chainage_m", "chainage", "km"]
 _LABELS = ["vehicle", "section", "id", "track", *_PLACES, "time", "date"]
-_IGNORED = {"lat", "lon", "index", "row", "no", "journey", "pass", "run", "unnamed_0"}
+_IGNORED = {"lat", "lon", "index", "row", "no", "dated", "journey", "pass", "run", "unnamed_0"}
 # One estimator may not predict another: where it is measured, so is the target.
 _ESTIMATORS = [each.name for each in fields(RideSection) if each.name.endswith(("_mps2", "_kn"))]
 _MOST_LEVELS = 8

@@ -17,7 +17,9 @@ def register(app: typer.Typer) -> None:
 
 @takes_table_options
 def condition(
-    table: Annotated[Path, typer.Argument(help="Level and alignment SDs by segment and inspection date.")],
+    table: Annotated[
+        Path, typer.Argument(help="SDs by segment and inspection, or a folder with segments.csv.")
+    ],
     out: Out,
     model: Annotated[
         str | None, typer.Option(metavar="FILE|paper", help="Use this model instead of fitting one.")
