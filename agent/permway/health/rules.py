@@ -93,7 +93,7 @@ class Rules:
         )
         dead = self._dead(frames, speed_mps) & ~gap & ~constant
         silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
-        noisy[self._boxes] = self._louder_box(frames, struck) & ~widen(silent, 0, 5)
+        noisy[self._boxes] = self._louder_box(frames) & ~widen(silent, 0, 5)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
@@ -123,7 +123,7 @@ class Rules:
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
 
-    def _louder_box(self, frames: Columns, struck: Bools) -> Bools:
+    def _louder_box(self, frames: Columns) -> Bools:
         """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
         density = frames["middle"][self._boxes]
         other = density[::-1]
@@ -136,11 +136,11 @@ class Rules:
         swung = swing_mps2 > np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
         louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 2.5
         louder &= sliding_sum(density > other, _LOUDER_FRAMES - 1) > _LOUDER_FRAMES - 1.5
-        if struck.any():
+        if (hammered := sliding_sum(any_row(frames["impact_mps2"]), 15) > 2.5).any():
             # A flat wheel's box is always the louder, so its swings must outlast any dip.
             lasting = _lasts(density > 2 * other, _FLAT_FRAMES) & (speed_mps > _WHEEL_SWINGS_BELOW_MPS)
             lasting &= sliding_sum(swung, _FLAT_FRAMES - 1) > _FLAT_FRAMES - 2.5
-            louder &= lasting | ~widen(struck, 0, _LOUDER_FRAMES - 1)
+            louder &= lasting | ~hammered
         # A dip's swings are far larger than the noise that shows in its calmer frames could make.
         for box, frame in np.argwhere(louder).tolist():
             recent = slice(max(frame + 1 - _LOUDER_FRAMES, 0), frame + 1)
