@@ -130,7 +130,7 @@ def shunting_journey(seed):
     return place(log, route_of(track, *others[: seed % 3]), memory)
 
 
-def shunting(first_seed=20_000, count=400):
+def shunting(first_seed=30_000, count=400):
     totals = Counter()
     for seed in range(first_seed, first_seed + count):
         placed = shunting_journey(seed)
@@ -146,7 +146,7 @@ def shunting(first_seed=20_000, count=400):
     print(f"{count} shunting journeys", *(f"{name:40}{value:9}" for name, value in totals.items()), sep="\n")
 
 
-def main(first_seed=5000, count=30):
+def main(first_seed=9000, count=30):
     misses_m, shares = defaultdict(list), defaultdict(list)
     for seed in range(first_seed, first_seed + count):
         one_line(seed, misses_m, shares)

@@ -86,7 +86,8 @@ class ZoneStatistic:
 
 def magnitudes(sections: Sequence[RideSection]) -> Floats:
     """A row for each section and a column for each of `SPREADS`; NaN where it was not measured."""
-    return np.abs(np.array(list(map(attrgetter(*SPREADS), sections)), float)).reshape(-1, len(SPREADS))
+    values: Floats = np.abs(np.array(list(map(attrgetter(*SPREADS), sections)), float))
+    return values.reshape(-1, len(SPREADS))
 
 
 class ZoneTally:
