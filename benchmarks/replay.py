@@ -11,15 +11,17 @@ The logs repeat one simulated run from stop to stop. They are kept in the tempor
 
 import argparse
 import csv
-import multiprocessing
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.support.timing import timed
 
 CACHE = Path(tempfile.gettempdir()) / "permway-replay-benchmark"
 BASELINE = Path(__file__).with_name("baseline_script.py")
@@ -59,25 +61,11 @@ def cached_log(name, hours, day=0):
     path = CACHE / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Linux counts a parent's memory in its child's peak, so this process must stay small.
-        maker = multiprocessing.Process(target=write_log, args=(path, hours, day))
-        maker.start()
-        maker.join()
+        write_log(path, hours, day)
     with path.open("rb") as file:  # Everyone reads from the page cache.
         while file.read(1 << 22):
             pass
     return path
-
-
-def timed(*arguments):
-    """Wall seconds, processor seconds and peak megabytes of one Python process."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"failed: {arguments}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def side_by_side(commands, runs):
@@ -121,7 +109,6 @@ def scaling(hours, runs, out):
     logs = {f"{each:g} h": cached_log(f"{each:g}h.parquet", each) for each in (hours, 10 * hours)}
     short_s, long_s = side_by_side({name: replay(log, out) for name, log in logs.items()}, runs)
     print(f"ten times the log takes {long_s / short_s:.1f} times as long")
-    sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.support.browser import chromium
 
     with (out / "journeys.csv").open() as file:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from permway.intake import Intake
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.position.odometry import Odometry
 from permway.records import Finding, Recovery
-from permway.samples import FAST_CHANNELS, SLOW_CHANNELS, Block, Floats, Series
+from permway.samples import FAST_CHANNELS, SLOW_CHANNELS, Block, Floats, Series, join_series
 
 _MOST_FRAMES = 4096  # at once, which bounds the memory
 # After this long without any sample, frames stop until the next one.
@@ -74,7 +74,8 @@ class Framer:
         for series in arrived:
             self._sample_times.append(series.time_s)
             self._last_sample_s = max(self._last_sample_s, series.time_s[-1])
-            self._slow.setdefault(series.name, []).append(series)
+            slow = {name: series.channels[name] for name in SLOW_CHANNELS if name in series.channels}
+            self._slow.setdefault(series.name, []).append(replace(series, channels=slow))
             if fast := [name for name in self.channels if name in series.channels]:
                 if series.name not in self._intakes:
                     self._intakes[series.name] = Intake(self._settings, fast)
@@ -127,14 +128,9 @@ class Framer:
             )
 
     def _pass_on_slow_channels(self, origin_s: float) -> None:
-        """Once a frame, not once a block, which on a live stream is a fifth of the calls."""
-        for name, (series, *later) in self._slow.items():
-            if later:
-                parts = (series, *later)
-                slow = (channel for channel in SLOW_CHANNELS if channel in series.channels)
-                channels = {key: np.concatenate([part.channels[key] for part in parts]) for key in slow}
-                series = Series(name, np.concatenate([part.time_s for part in parts]), channels)
-            self._odometry.add(series, origin_s)
+        """Once a frame, however many blocks it came in."""
+        for pieces in self._slow.values():
+            self._odometry.add(join_series(pieces), origin_s)
         self._slow.clear()
 
     def _features(self, origin_s: float, count: int, last: bool) -> tuple[Columns, Floats]:

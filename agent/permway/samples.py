@@ -1,6 +1,6 @@
 """What goes into the pipeline: named channels in SI units, in blocks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,8 @@ ACCELERATION_CHANNELS = (
 # Evenly sampled, at 50 Hz to 20 kHz. NaN is a lost sample.
 FAST_CHANNELS = (*ACCELERATION_CHANNELS, "yaw_rate", "force_left_y", "force_right_y")
 # At any times. NaN means "no news"; speed may also be held between updates, and is negative in reverse.
-SLOW_CHANNELS = ("speed", "gnss_speed", "lat", "lon", "gnss_accuracy")
+FIX_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
+SLOW_CHANNELS = ("speed", *FIX_CHANNELS)
 CHANNEL_UNITS: Mapping[str, str] = {
     **dict.fromkeys(ACCELERATION_CHANNELS, "m/s²"),
     "yaw_rate": "rad/s",
@@ -55,6 +56,11 @@ class Series:
     time_s: Floats
     channels: Mapping[str, Floats]
 
+    def part(self, rows: slice | Bools) -> "Series":
+        return Series(
+            self.name, self.time_s[rows], {name: values[rows] for name, values in self.channels.items()}
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
@@ -68,3 +74,20 @@ class Block:
     series: tuple[Series, ...]
     until_s: float
     utc_offset_s: float | None = 0.0
+
+
+def join_series(pieces: Sequence[Series]) -> Series:
+    """Consecutive pieces of one series, copied only if more than one holds samples."""
+    first, *rest = [piece for piece in pieces if len(piece.time_s)] or pieces[:1]
+    if not rest:
+        return first
+    channels = {name: np.concatenate([piece.channels[name] for piece in pieces]) for name in first.channels}
+    return Series(first.name, np.concatenate([piece.time_s for piece in pieces]), channels)
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    pieces: dict[str, list[Series]] = {}
+    for block in blocks:
+        for series in block.series:
+            pieces.setdefault(series.name, []).append(series)
+    return Block(tuple(map(join_series, pieces.values())), blocks[-1].until_s, blocks[-1].utc_offset_s)

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from permway.config.sources import SourceConfig
+from permway.samples import join_blocks
 from permway.sources.live import open_sources
 from permway.sources.live.can_bus import Frames
 from permway.sources.live.devices import TICK_S, Devices
 from permway.sources.live.reader import POLL_S
-from permway.sources.recorder.writing import join_blocks
 
 SYSTEM_UTC_S = 1_800_000_000.0
 LINKS = {"serial": {"port": "unused"}, "nmea": {"port": "unused"}, "can": {"channel": "unused"}}

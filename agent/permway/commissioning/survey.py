@@ -15,9 +15,9 @@ from permway.samples import (
     GRAVITY_MPS2,
     Block,
     Floats,
+    join_blocks,
 )
 from permway.sources.logs.log import MIN_RATE_HZ
-from permway.sources.recorder.writing import join_blocks
 
 RATE_TOLERANCE = 0.02
 MAX_LOST_SHARE = 0.001

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, mod
 
 from permway.config.logs import LogOptions
 from permway.config.section import ConfigPath, Section, check_channels, plain_name
-from permway.samples import CHANNEL_UNITS, FAST_CHANNELS
+from permway.samples import CHANNEL_UNITS, FAST_CHANNELS, FIX_CHANNELS
 
-NMEA_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
 # Places in a row that hold no channel.
+RECORDING_SUFFIX = ".pwraw"
 COUNTER, DEVICE_TIME, SKIP = "counter", "time", "skip"
 
 SampleRate = Annotated[float, Field(ge=1, le=20_000)]
@@ -139,7 +139,7 @@ class NmeaSource(DeviceSource):
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return NMEA_CHANNELS
+        return FIX_CHANNELS
 
     @model_validator(mode="after")
     def _one_link(self) -> Self:

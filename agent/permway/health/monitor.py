@@ -9,7 +9,15 @@ from permway.config.settings import Settings
 from permway.dsp.window import Columns, View, Window, any_row, cut, join, last_true, sliding_sum, widen
 from permway.health.episodes import Episodes
 from permway.health.features import Features, blended_mean
-from permway.health.rules import FAULTS, HISTORY_FRAMES, LATE, MOSTLY_GRAVITY_MPS2, QUIET, Rules
+from permway.health.rules import (
+    FAULTS,
+    HISTORY_FRAMES,
+    LATE,
+    MOSTLY_GRAVITY_MPS2,
+    QUIET,
+    Rules,
+    clipped_before,
+)
 from permway.measurement import FRAME_S, FRAME_SAMPLES
 from permway.records import Finding, Recovery
 from permway.samples import AXLE_BOXES, Bools, Floats
@@ -86,7 +94,9 @@ class SensorMonitor:
             "missing": widen(faults["sensor_gap"], 1, 1),
             "refused": widen(refused, 1, 1),
             "spoilt": spoilt,
-            "suspect": np.logical_or.reduce([certain[kind] for kind in LATE]),
+            "suspect": np.logical_or.reduce(
+                [*(certain[kind] for kind in LATE), clipped_before(view.padded, faults["sensor_clipped"])]
+            ),
             # A value that stops or goes missing within a frame piles up too.
             "clipped": faults["sensor_clipped"]
             & ~widen(view.padded["constant"] | faults["sensor_gap"], 1, 1),

@@ -5,7 +5,7 @@ Each rule looks only at the past. Those named in `LATE` know of a fault a second
 
 import numpy as np
 
-from permway.dsp.window import Columns, any_row, changes, earlier, last_true, sliding_sum, widen
+from permway.dsp.window import Columns, any_row, changes, earlier, last_true, sliding_max, sliding_sum, widen
 from permway.health.features import MIDDLE_PER_SQUARED_SWING, blended_mean
 from permway.measurement import WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
@@ -43,13 +43,21 @@ _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 _BLOW_CREST = 4.5
 _LIVELY_MPS2 = 0.05
 _QUIET_NOISES = 1.6
-_LOUDER_FRAMES, _FLAT_FRAMES = 7, 10
+_LOUDER_FRAMES, _FLAT_FRAMES = 8, 10
 _WHEEL_SWINGS_BELOW_MPS = 11.0  # an out-of-round wheel turns slowly enough to look like a swing
-_NOISY_SWING_MPS2 = 0.36  # at 40 m/s; the track's own grows as speed to the power 1.5
+_NOISY_SWING_MPS2 = 0.44  # at 40 m/s; the track's own grows as speed to the power 1.5
 
 
 def _lasts(flags: Bools, frames: int) -> Bools:
     return sliding_sum(flags, frames - 1) > frames - 0.5 if flags.any() else flags
+
+
+def clipped_before(frames: Columns, clipped: Bools) -> Bools:
+    """Clipping at a level that blows had just reached, each with too few samples to show it."""
+    if not clipped.any():
+        return clipped
+    unnoticed_mps2 = sliding_max(frames["impact_mps2"] * ~clipped, 12)
+    return np.asarray(clipped & (np.abs(unnoticed_mps2 - frames["height"]) < 0.03 * unnoticed_mps2))
 
 
 class Rules:
@@ -133,20 +141,20 @@ class Rules:
         swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
         speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
         least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
-        swung = swing_mps2 > np.maximum(least_mps2, 2 * sliding_sum(swing_mps2[::-1], 11) / 12)
+        swung = swing_mps2 > np.maximum(least_mps2, 3.5 * sliding_sum(swing_mps2[::-1], 11) / 12)
         louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 2.5
         louder &= sliding_sum(density > other, _LOUDER_FRAMES - 1) > _LOUDER_FRAMES - 1.5
         if (hammered := sliding_sum(any_row(frames["impact_mps2"]), 15) > 2.5).any():
             # A flat wheel's box is always the louder, so its swings must outlast any dip.
             lasting = _lasts(density > 2 * other, _FLAT_FRAMES) & (speed_mps > _WHEEL_SWINGS_BELOW_MPS)
-            lasting &= sliding_sum(swung, _FLAT_FRAMES - 1) > _FLAT_FRAMES - 2.5
+            lasting &= sliding_sum(swung, _FLAT_FRAMES - 1) > _FLAT_FRAMES - 3.5
             louder &= lasting | ~hammered
-        # A dip's swings are far larger than the noise that shows in its calmer frames could make.
+        # The noise in the calmer frames must be able to make such swings. A dip's are far larger.
         for box, frame in np.argwhere(louder).tolist():
             recent = slice(max(frame + 1 - _LOUDER_FRAMES, 0), frame + 1)
             excess = np.sort(density[box, recent] - other[box, recent])[2]
-            swing_mps4 = np.sort(swing_mps2[box, recent])[-2] ** 2
-            louder[box, frame] = 4 * excess > MIDDLE_PER_SQUARED_SWING * swing_mps4
+            needed_mps2 = max(np.sort(swing_mps2[box, recent])[-2] / 2.5, least_mps2[frame])
+            louder[box, frame] = excess > MIDDLE_PER_SQUARED_SWING * needed_mps2**2
         return louder
 
     def idle(self, frames: Columns) -> Bools:
@@ -173,9 +181,10 @@ class Rules:
         mean = frames["mean"].astype(np.float64)
         # Over a triangular window of 2 s, the mean acceleration is a displacement, and the track's is tiny.
         smooth = sliding_sum(sliding_sum(blended_mean(frames), 3), 3) / 16
-        step = np.where(widen(unsound, 0, 17), 0, smooth - earlier(smooth, 8))
+        broken = widen(unsound, 0, 17)
+        step = np.where(broken, 0, smooth - earlier(smooth, 8))
         if unsound.any():
-            step += self._steps_across(smooth, unsound, restarted, frames["end_mps"])
+            step += self._steps_across(frames, smooth, unsound, restarted)
         large: Bools = (np.abs(step) > _AXLE_STEP_MPS2) & (self._vertical | self._lateral)
         if not large.any():
             return np.zeros(step.shape)
@@ -184,7 +193,11 @@ class Rules:
         scatter = (
             sliding_sum(mean**2, 4) - 5 * after**2 + earlier(sliding_sum(mean**2, 11), 6) - 12 * before**2
         )
-        large &= ~self._body | ((after - before) ** 2 > 36 * scatter / 15)
+        large &= (
+            ~self._body
+            | (broken & (np.abs(step) > 2 * _VERTICAL_CURVE_MPS2))
+            | ((after - before) ** 2 > 36 * scatter / 15)
+        )
         # The track's curves reach all sensors of one axis.
         for row in np.flatnonzero(large.any(axis=1)):
             peers = (self._vertical if self._vertical[row] else self._lateral)[:, 0].copy()
@@ -194,15 +207,19 @@ class Rules:
             large[row] &= alone | (self._vertical[row] & (np.abs(step[row]) > _VERTICAL_CURVE_MPS2))
         return np.where(large, np.sign(step), 0)
 
-    def _steps_across(self, smooth: Floats, unsound: Bools, restarted: Bools, speed_mps: Floats) -> Floats:
+    def _steps_across(self, frames: Columns, smooth: Floats, unsound: Bools, restarted: Bools) -> Floats:
         """A zero may also jump while its sensor is out, unless the fault has it found anew anyway."""
         clean = ~widen(unsound, 0, 8)
         before = earlier(last_true(clean), 8).astype(np.int64)
         age = np.arange(smooth.shape[1]) - before
-        across = clean & widen(unsound, 0, 17) & self._vertical & (before > 0) & (age < _LONGEST_BREAK_FRAMES)
+        across = clean & widen(unsound, 0, 17) & (before > 0) & (age < _LONGEST_BREAK_FRAMES)
         across &= ~widen(restarted, 0, _LONGEST_BREAK_FRAMES)
+        if not across.any():
+            return np.zeros(smooth.shape)
         step = smooth - np.take_along_axis(smooth, before.clip(0), axis=1)
-        # A vertical curve may have begun or ended meanwhile.
+        # A curve may have begun or ended meanwhile, sideways or vertically.
+        across &= self._vertical | self.lateral_disagreement(frames)
+        speed_mps = frames["end_mps"]
         return np.where(across & (np.abs(step) > _AXLE_STEP_MPS2 + speed_mps**2 / _TIGHTEST_SAG_M), step, 0)
 
     def lateral_disagreement(self, frames: Columns) -> Bools:
@@ -213,4 +230,5 @@ class Rules:
         for row in rows if len(rows) > 1 else ():
             apart[row] = (np.abs(steady[rows[rows != row]] - steady[row]) > 0.4).all(axis=0)
         # A gap reads as zero, which proves nothing.
-        return apart | (self._lateral & widen(frames["lost_share"] > _MOST_LOST_SHARE, 0, 4))
+        apart |= self._lateral & widen(frames["lost_share"] > _MOST_LOST_SHARE, 0, 4)
+        return apart

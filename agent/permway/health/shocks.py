@@ -26,6 +26,7 @@ _NEEDED = (
     "impact_mps2",
     "impact_share",
     "spike_sigmas",
+    "suspect",
     "clipped",
     "jolt_mps2",
     "jolt_share",
@@ -59,9 +60,9 @@ class ShockFinder:
             turns = np.minimum((view.padded["end_m"] - view.padded["start_m"]) / self._circumference_m, 1)
             news += episodes.update(view["end_s"], self._flat(view, row, turns)[None], sound, impact_mps2)
             isolated = sound & (impact_mps2 > self._smallest_impact_mps2)
-            # A spike that falls on another blow seems to ring. Its fellows give it away.
-            spiking = widen(view.padded["spike_sigmas"][row] > 0, _NEARBY_FRAMES, _NEARBY_FRAMES)
-            isolated &= ~spiking[view.ready]
+            # A spike on top of a blow seems to ring. Other spikes, or the drift it leaves, give it away.
+            faulty = (view.padded["spike_sigmas"][row] > 0) | view.padded["suspect"][row]
+            isolated &= ~widen(faulty, _NEARBY_FRAMES, _NEARBY_FRAMES)[view.ready]
             isolated[isolated] = self._stands_out(view, row, turns, np.flatnonzero(isolated))
             rail = self._channels[row].split("_")[1]
             peaks += self._peaks(view, "axle_impact", isolated, impact_mps2, view["impact_share"][row], rail)

@@ -66,12 +66,10 @@ def measure(task: Task) -> Measured:
         log = open_log(task.paths, task.options)
         measurer = Measurer(task.settings, log.channels)
         end_s = log.start_s
-        # Reading, framing and the rest share no state. Parquet reads so fast that a third thread only costs.
-        blocks = (block for block in log.blocks())
-        blocks = blocks if task.paths[0].suffix == ".parquet" else _one_ahead(blocks)
-        framed = (
-            (measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in _in_bulk(blocks)
-        )
+        # Reading, framing and the rest share no state.
+        blocks = _in_bulk(log.blocks())
+        blocks = _one_ahead(blocks) if log.is_slow_to_read else blocks
+        framed = ((measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in blocks)
         with closing(blocks), closing(_one_ahead(framed)) as ready:
             for batches, until_s in ready:
                 yield Step(measurer.measure(batches), log.fraction_read)
@@ -120,8 +118,8 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
             scratch.dump(item, file)
 
 
-def _in_bulk(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Join small blocks, since each costs the pipeline some 9 ms whatever its size."""
+def _in_bulk(blocks: Iterator[Block]) -> Generator[Block, None, None]:
+    """Join small blocks, since each costs the pipeline some milliseconds whatever its size."""
     waiting: list[Series] = []
     for block in blocks:
         waiting += block.series

@@ -86,7 +86,7 @@ class Strip:
         """The latest measured pass of each segment, or else the latest, by chainage."""
         rows = np.concatenate([_table([]), *self._segments])
         rows = rows[np.lexsort((_is_measured(rows), rows["start_m"]))]
-        return rows[np.diff(rows["start_m"], append=np.inf) != 0]
+        return rows.compress(np.diff(rows["start_m"], append=np.inf) != 0)
 
     def roughest(self, count: int) -> list[tuple[float, SimpleNamespace]]:
         """The segments whose deviation is the largest share of its limit, with that share."""

@@ -44,13 +44,15 @@ def replay(
     """Run recorded logs through the pipeline and write results and a report."""
     # Arrow's own allocator holds on to 50 MB more, and is no faster here.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Modules live to the end, so the collector need not walk them again and again.
+    gc.disable()
     from permway.config.file import Config, load_config
     from permway.replay import run
     from permway.replay.output import REPORT
     from permway.replay.summary import counted, summary_lines
 
-    # Modules live to the end, so the collector need not walk them again and again.
     gc.freeze()
+    gc.enable()
     if publish and config is None:
         raise InputError("--publish needs --config, for the vehicle_id and the broker")
     loaded = load_config(config) if config else Config.model_validate({})

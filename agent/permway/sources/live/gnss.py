@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from permway.config.sources import NMEA_CHANNELS, NmeaSource
+from permway.config.sources import NmeaSource
+from permway.samples import FIX_CHANNELS
 from permway.sources.live.adapter import Adapter, Stream
 from permway.sources.live.lines import LineParser
 from permway.sources.live.ports import serial_port, tcp_stream
@@ -20,7 +21,7 @@ class Gnss(Adapter[bytes]):
     def __init__(self, name: str, config: NmeaSource) -> None:
         super().__init__(name, str(config.port or f"{config.host}:{config.tcp_port}"))
         self.clock = GnssClock()
-        self.streams = [Stream(name, NMEA_CHANNELS, held=False)]
+        self.streams = [Stream(name, FIX_CHANNELS, held=False)]
         self._config = config
         self._sentences = NmeaParser()
         self.restart()

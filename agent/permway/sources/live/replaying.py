@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 import numpy as np
 
 from permway.config.sources import ReplaySource
-from permway.samples import Block, Series
+from permway.samples import Block
 from permway.sources.live.status import SourceHealth, State
 from permway.sources.logs import open_log
 
@@ -60,11 +60,7 @@ def _cut(block: Block, at_s: float) -> tuple[Block, Block | None]:
     for series in block.series:
         count = int(series.time_s.searchsorted(at_s, side="right"))
         if count:
-            head.append(series_part(series, slice(count)))
+            head.append(series.part(slice(count)))
         if count < len(series.time_s):
-            tail.append(series_part(series, slice(count, None)))
+            tail.append(series.part(slice(count, None)))
     return Block(tuple(head), at_s, block.utc_offset_s), Block(tuple(tail), block.until_s, block.utc_offset_s)
-
-
-def series_part(series: Series, rows: slice) -> Series:
-    return Series(series.name, series.time_s[rows], {name: x[rows] for name, x in series.channels.items()})

@@ -8,7 +8,16 @@ import numpy as np
 
 from permway.config.logs import LogOptions
 from permway.errors import InputError
-from permway.samples import ACCELERATION_CHANNELS, CHANNEL_UNITS, SLOW_CHANNELS, Block, Floats, Ints, Series
+from permway.samples import (
+    ACCELERATION_CHANNELS,
+    CHANNEL_UNITS,
+    FIX_CHANNELS,
+    SLOW_CHANNELS,
+    Block,
+    Floats,
+    Ints,
+    Series,
+)
 from permway.sources.logs.binding import RAW_UNIT, Bindings
 from permway.sources.logs.evening import Timing, find_timing, row_times
 from permway.sources.logs.plausibility import LIMITS, MAX_SPIKE_SHARE, unit_of_speed, wrong_units
@@ -17,7 +26,6 @@ from permway.sources.logs.timeline import Timeline
 from permway.tables.cells import Cells
 from permway.tables.dates import EARLIEST_DATE_S, LATEST_DATE_S
 
-FIX_CHANNELS = ("lat", "lon", "gnss_speed", "gnss_accuracy")
 # Rows closer than this repeat or interpolate a receiver's fixes.
 MIN_FIX_INTERVAL_S = 0.04
 

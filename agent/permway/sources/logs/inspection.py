@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from permway.config.logs import LogOptions
+from permway.config.sources import RECORDING_SUFFIX
 from permway.samples import CHANNEL_UNITS, Floats
 from permway.sources.logs.binding import RAW_UNIT
 from permway.sources.logs.files import LogFile
-from permway.sources.logs.log import RECORDING_SUFFIX, Journey, Log, open_log
+from permway.sources.logs.log import Journey, Log, open_log
 
 # Each result, with the sets of channels that give it, best first.
 _RESULTS: dict[str, dict[tuple[str, ...], str]] = {

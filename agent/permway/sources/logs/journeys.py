@@ -6,11 +6,11 @@ from math import isclose
 from pathlib import Path
 
 from permway.config.logs import LogOptions
+from permway.config.sources import RECORDING_SUFFIX
 from permway.errors import InputError
 from permway.samples import CHANNEL_UNITS
 from permway.sources.logs.files import open_file
 from permway.sources.logs.formats import LOG_SUFFIX, is_hidden, phone_folder
-from permway.sources.logs.log import RECORDING_SUFFIX
 from permway.sources.logs.streams import MAX_OVERLAP_S
 from permway.sources.logs.table import Notes
 

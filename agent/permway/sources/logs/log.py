@@ -8,12 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from permway.config.logs import LogOptions
+from permway.config.sources import RECORDING_SUFFIX
 from permway.errors import InputError
-from permway.samples import CHANNEL_UNITS, Block, Series
+from permway.samples import CHANNEL_UNITS, FIX_CHANNELS, Block, Series, join_series
 from permway.sources.logs.binding import list_columns
-from permway.sources.logs.feed import FIX_CHANNELS, Feed, Group
+from permway.sources.logs.feed import Feed, Group
 from permway.sources.logs.files import LogFile, open_file, open_positions
-from permway.sources.logs.streams import chained, evened, joined, merged, part
+from permway.sources.logs.streams import chained, evened, merged
 from permway.sources.logs.table import Notes
 from permway.tables.dates import zone_of
 
@@ -22,7 +23,6 @@ MIN_RATE_HZ = 49.0
 MAX_RATE_HZ = 250_000.0
 # Of a separate position file, no more than this before and after the log is used.
 POSITION_MARGIN_S = 10.0
-RECORDING_SUFFIX = ".pwraw"
 
 _NO_DISTANCE = (
     "no column 'speed' and no position, which track level needs; "
@@ -43,6 +43,10 @@ class Log(Protocol):
     def start_s(self) -> float: ...
     @property
     def fraction_read(self) -> float: ...
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Whether reading is worth a thread of its own."""
+
     @property
     def notes(self) -> list[str]: ...
     def blocks(self) -> Iterator[Block]: ...
@@ -79,6 +83,7 @@ class Journey:
             text = LogOptions(date_order=options.date_order, timezone=options.timezone, dbc=options.dbc)
             receivers = [open_positions(options.position, text, self._notes)]
             self.files += receivers
+        self.is_slow_to_read = any(file.format != "Parquet" for file in self._logs)
         self._too_slow: list[str] = []
         self.dated, self.start_s = False, 0.0
         self.chains = self._find_chains(receivers) if self._logs[0].feeds else []
@@ -234,7 +239,7 @@ class Journey:
         seen: set[str] = set()
         for block in merged([leading(), *(chain.blocks() for chain in others)], 0.0 if self.dated else None):
             span_s = [self.start_s - POSITION_MARGIN_S, end_s[0] + POSITION_MARGIN_S]
-            near = (part(series, slice(*series.time_s.searchsorted(span_s))) for series in block.series)
+            near = (series.part(slice(*series.time_s.searchsorted(span_s))) for series in block.series)
             if kept := tuple(series for series in near if len(series.time_s)):
                 seen.update(series.name for series in kept)
                 yield replace(block, series=kept, until_s=max(float(series.time_s[-1]) for series in kept))
@@ -275,7 +280,9 @@ def read_fixes(path: Path, options: LogOptions | None = None) -> Series:
         series for block in blocks for series in block.series if {"lat", "lon"} <= series.channels.keys()
     ]
     fixes = (
-        joined([part(series, np.isfinite(series.channels["lat"])) for series in pieces]) if pieces else None
+        join_series([series.part(np.isfinite(series.channels["lat"])) for series in pieces])
+        if pieces
+        else None
     )
     if fixes is None or not len(fixes.time_s):
         raise InputError(f"{path}: there is no position fix in it")

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from permway.errors import InputError
-from permway.samples import GRAVITY_MPS2, Block, Floats, Series
+from permway.samples import GRAVITY_MPS2, Block, Floats, Series, join_series
 from permway.sources.logs.orientation import BIN_S, MARGIN_S, Evidence, Motion, Stretch, find_stretches
 from permway.sources.logs.phone import ACCELEROMETER, GYROSCOPE
 from permway.sources.logs.plausibility import speeds_between_mps
-from permway.sources.logs.streams import joined, part
 from permway.sources.logs.table import Notes
 
 # Speed is not interpolated across a longer loss of fixes.
@@ -93,7 +92,7 @@ def _motion(blocks: Iterable[Block], start_s: float) -> Motion:
         rate = _sums(np.vstack(sums[GYROSCOPE]))
         _, ours, theirs = np.intersect1d(force[:, 0], rate[:, 0], return_indices=True)
         rate_radps[ours] = rate[theirs, 2:5] / rate[theirs, 1:2]
-    speed_mps = _speed_mps(time_s, joined(fixes)) if fixes else np.full(len(time_s), np.nan)
+    speed_mps = _speed_mps(time_s, join_series(fixes)) if fixes else np.full(len(time_s), np.nan)
     means = force[:, 2:] / force[:, 1:2]
     vibration = means[:, 3:].reshape(-1, 3, 3) - means[:, :3, None] * means[:, None, :3]
     return Motion(time_s, means[:, :3], vibration, rate_radps, speed_mps)
@@ -133,6 +132,6 @@ def _aligned(stretches: Sequence[Stretch], blocks: Iterator[Block]) -> Iterator[
         return series
 
     for block in blocks:
-        inside = (part(series, slice(*series.time_s.searchsorted(span_s))) for series in block.series)
+        inside = (series.part(slice(*series.time_s.searchsorted(span_s))) for series in block.series)
         if kept := tuple(aligned(series) for series in inside if len(series.time_s)):
             yield replace(block, series=kept, until_s=max(float(series.time_s[-1]) for series in kept))

@@ -5,24 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from permway.errors import InputError
-from permway.samples import Block, Bools, Series
+from permway.samples import Block, Series, join_series
 from permway.sources.logs.evening import Evener, Timing
 from permway.sources.logs.feed import Feed, Group
 
 # Loggers often write the last rows of one file again at the start of the next.
 MAX_OVERLAP_S = 2.0
-
-
-def part(series: Series, rows: slice | Bools) -> Series:
-    return Series(series.name, series.time_s[rows], {name: v[rows] for name, v in series.channels.items()})
-
-
-def joined(pieces: Sequence[Series]) -> Series:
-    first, *rest = [piece for piece in pieces if len(piece.time_s)] or pieces[:1]
-    if not rest:
-        return first
-    channels = {name: np.concatenate([piece.channels[name] for piece in pieces]) for name in first.channels}
-    return Series(first.name, np.concatenate([piece.time_s for piece in pieces]), channels)
 
 
 def chained(
@@ -44,7 +32,7 @@ def chained(
         # Where several samples share a time, one more at the last time is a new sample.
         given_s = np.nextafter(end_s, -np.inf) if spread_s > interval_s else end_s
         for block in feed.blocks(groups, shift_s):
-            series = (part(s, slice(s.time_s.searchsorted(given_s, "right"), None)) for s in block.series)
+            series = (s.part(slice(s.time_s.searchsorted(given_s, "right"), None)) for s in block.series)
             end_s = max(end_s, block.until_s)
             yield Block(tuple(series), end_s)
 
@@ -73,7 +61,7 @@ class _Rising:
         return self._evened(series, final=False) if self._evener else self._without_repeats(series)
 
     def finish(self) -> list[Series]:
-        return [self._evened(part(self._held[0], slice(0)), final=True)] if self._held else []
+        return [self._evened(self._held[0].part(slice(0)), final=True)] if self._held else []
 
     def _rises(self, series: Series) -> bool:
         return bool(series.time_s[0] > self.last_s and np.all(series.time_s[1:] > series.time_s[:-1]))
@@ -81,15 +69,15 @@ class _Rising:
     def _evened(self, series: Series, final: bool) -> Series:
         assert self._evener
         time_s = self._evener.feed(series.time_s, final)
-        waiting = joined([*self._held, series])
-        self._held = [part(waiting, slice(len(time_s), None))]
-        return self._without_repeats(Series(series.name, time_s, part(waiting, slice(len(time_s))).channels))
+        waiting = join_series([*self._held, series])
+        self._held = [waiting.part(slice(len(time_s), None))]
+        return self._without_repeats(Series(series.name, time_s, waiting.part(slice(len(time_s))).channels))
 
     def _without_repeats(self, series: Series) -> Series:
         if len(series.time_s):
             if not self._rises(series):
                 before_s = np.maximum.accumulate(np.append(self.last_s, series.time_s[:-1]))
-                series = part(series, series.time_s > before_s)
+                series = series.part(series.time_s > before_s)
             self.last_s = series.time_s[-1] if len(series.time_s) else self.last_s
         return series
 
@@ -115,16 +103,16 @@ def merged(streams: Sequence[Iterator[Block]], utc_offset_s: float | None) -> It
         block = next(streams[behind], Block((), np.inf))
         reached_s[behind] = max(reached_s[behind], block.until_s)
         for series in block.series:
-            series = part(series, slice(series.time_s.searchsorted(given_s, "right"), None))
+            series = series.part(slice(series.time_s.searchsorted(given_s, "right"), None))
             waiting[series.name] = (
-                joined([waiting[series.name], series]) if series.name in waiting else series
+                join_series([waiting[series.name], series]) if series.name in waiting else series
             )
         ready = []
         for name, series in list(waiting.items()):
             count = int(series.time_s.searchsorted(min(reached_s), "right"))
             if count:
-                ready.append(part(series, slice(count)))
-            waiting[name] = part(series, slice(count, None))
+                ready.append(series.part(slice(count)))
+            waiting[name] = series.part(slice(count, None))
             if count == len(series.time_s):
                 del waiting[name]
         if ready:

@@ -11,7 +11,6 @@ import numpy as np
 
 from permway.samples import FAST_CHANNELS, Block, Series
 
-SUFFIX = ".pwraw"
 MAGIC = b"permway raw "
 VERSION = b"1\n"
 MAX_RECORD_BYTES = 64_000_000

@@ -5,11 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from permway.errors import InputError
-from permway.samples import Block, Series
-from permway.sources.recorder.layout import MAGIC, SUFFIX, VERSION, Header, read_records, unpack_block
-from permway.sources.recorder.writing import join_blocks
-
-__all__ = ["SUFFIX", "Recording", "group_recordings"]
+from permway.samples import Block, Series, join_blocks
+from permway.sources.recorder.layout import MAGIC, VERSION, Header, read_records, unpack_block
 
 
 def group_recordings(files: Sequence[Path]) -> list[list[Path]]:
@@ -41,7 +38,7 @@ class Recording:
     def __init__(self, files: Sequence[Path]) -> None:
         self.name = files[0].name
         self.notes: list[str] = []
-        self.fraction_read = 0.0
+        self.fraction_read, self.is_slow_to_read = 0.0, False
         self._files = list(files)
         header = _header(files[0])
         first = next((block for path in files for block in self._file_blocks(path)), None)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from permway.sources.recorder.layout import SUFFIX
+from permway.config.sources import RECORDING_SUFFIX
 
 ALERT_MARK = "-alert"
 # The next alert's lead-up lies in the newest files, so they outlast even the files of old alerts.
 NEWEST_FILES = 4
-_NAME = re.compile(rf"(\d{{10}})-[0-9A-Za-z]+({ALERT_MARK})?{re.escape(SUFFIX)}")
+_NAME = re.compile(rf"(\d{{10}})-[0-9A-Za-z]+({ALERT_MARK})?{re.escape(RECORDING_SUFFIX)}")
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +32,7 @@ class Ring:
         self._lock = threading.Lock()
         self._ordinary: deque[RingFile] = deque()
         self._alerts: deque[RingFile] = deque()
-        for path in sorted(folder.glob(f"*{SUFFIX}")):
+        for path in sorted(folder.glob(f"*{RECORDING_SUFFIX}")):
             if name := _NAME.fullmatch(path.name):
                 with suppress(OSError):
                     file = RingFile(path, int(name[1]), path.stat().st_size)
@@ -42,7 +42,9 @@ class Ring:
     def add(self, stamp: str) -> RingFile:
         with self._lock:
             self.last_number += 1
-            file = RingFile(self._folder / f"{self.last_number:010d}-{stamp}{SUFFIX}", self.last_number)
+            file = RingFile(
+                self._folder / f"{self.last_number:010d}-{stamp}{RECORDING_SUFFIX}", self.last_number
+            )
             self._ordinary.append(file)
         return file
 

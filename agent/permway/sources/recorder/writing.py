@@ -8,7 +8,7 @@ import shutil
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from errno import ENOSPC
@@ -18,7 +18,7 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from permway.config.sources import Recorder
-from permway.samples import Block, Series
+from permway.samples import Block, join_blocks
 from permway.sources.recorder.layout import Header, pack_block, pack_header
 from permway.sources.recorder.ring import Ring, RingFile
 
@@ -169,19 +169,3 @@ class RawRecorder:
             # After a failed write this fails too, and that has been counted.
             with suppress(OSError), handle:
                 os.fsync(handle.fileno())
-
-
-def join_blocks(blocks: Sequence[Block]) -> Block:
-    parts: dict[str, list[Series]] = {}
-    for block in blocks:
-        for series in block.series:
-            parts.setdefault(series.name, []).append(series)
-    joined = tuple(
-        Series(
-            name,
-            np.concatenate([part.time_s for part in same]),
-            {key: np.concatenate([part.channels[key] for part in same]) for key in same[0].channels},
-        )
-        for name, same in parts.items()
-    )
-    return Block(joined, blocks[-1].until_s, blocks[-1].utc_offset_s)
