@@ -101,7 +101,7 @@ class Intake:
         start, first_index = max(start, 0), self._first_index + max(start, 0)
         time_s, values = self._time_s[start:stop], self._values[:, start:stop]
         done = max(min(stop - 2 * margin, len(self._time_s) - margin), 0)
-        self._time_s, self._values = self._time_s[done:], self._values[:, done:]
+        self._time_s, self._values = self._time_s[done:].copy(), self._values[:, done:].copy()
         self._first_index += done
         # Before the first sample, no frame holds any.
         edges = np.searchsorted(time_s, edges_s).clip(min(margin, len(time_s)))

@@ -317,3 +317,15 @@ def test_a_zero_that_jumps_during_a_gap_is_found(speed_kmh):
     assert outcome.faults == {("sensor_gap", "all sensors"), ("sensor_bias_step", "axle_right_z")}
     assert not outcome.track_findings
     assert np.nanmax(np.abs(level_errors_mm(outcome, log, "d1_right_mm"))) < 1
+
+
+def test_a_loose_contact_just_before_a_stop_leaves_no_false_defect():
+    log = simulate(make_track(900, 57), service(0, 900, 90), Sensors(500, AXLES))
+    back_s = log.elapsed_at(899.9) - 12
+    loose = faults.dead(
+        faults.stuck(log, "axle_left_z", back_s - 10, back_s), "axle_left_z", back_s, back_s + 0.65
+    )
+    outcome = run(loose)
+    assert ("sensor_stuck", "axle_left_z") in outcome.faults
+    assert not outcome.track_findings
+    assert np.nanmax(np.abs(level_errors_mm(outcome, log))) < 1.2

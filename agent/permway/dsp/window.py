@@ -77,6 +77,9 @@ class Window:
         if count < (1 if flush else self._least):
             return None
         self._held = cut(held, count, None)
+        if count > self._behind + self._ahead:
+            # A view would keep all of a large block alive.
+            self._held = {name: values.copy() for name, values in self._held.items()}
         self._released += count
         padded = join(held, self._blank(held, self._ahead)) if flush else held
         return View(padded, slice(self._behind, self._behind + count), self._released - count)

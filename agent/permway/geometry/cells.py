@@ -29,6 +29,7 @@ _SLOWEST_MPS = 2.0
 # Below this, the tilt and bias of a braking vehicle outgrow the sensor's noise.
 _CREEPING_MPS = 3.3
 _STEEPEST_SLOPE = 0.01  # of the last 25 m; more is the start of a fault that was not yet found
+_IMPOSSIBLE_SLOPE = 0.15  # a 50 mm dip only 2 m long is less steep
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
 
 
@@ -136,7 +137,9 @@ class CellSampler:
         # Speeding up along a slope is an acceleration too, but no curvature.
         view = self._slopes.push({"step": step})
         assert view is not None
-        slope = self._slope_kernel.apply(view.padded["step"]).clip(-_STEEPEST_SLOPE, _STEEPEST_SLOPE)
+        slope = self._slope_kernel.apply(view.padded["step"])
+        impossible = (np.abs(slope) > _IMPOSSIBLE_SLOPE) & ~left_out
+        slope = slope.clip(-_STEEPEST_SLOPE, _STEEPEST_SLOPE)
         step = step - slope * (np.diff(speeds_mps) * per_mps).astype(np.float32)
         step[left_out] = 0
         velocity_m2_per_s3 = (self._noise_density / 2 + frames["lost_m2_per_s2"] / FRAME_S).take(
@@ -158,5 +161,5 @@ class CellSampler:
             "step": step,
             "variance": variance,
             "status": status,
-            "suspect": frames["suspect"].take(frame, axis=1),
+            "suspect": frames["suspect"].take(frame, axis=1) | impossible,
         }

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, View, Window, sliding_max
+from permway.dsp.window import Columns, View, Window, sliding_max, widen
 from permway.geometry.bands import WORST_D1_ERROR_MM
 from permway.measurement import CELL_M, WAVE_COLUMNS, Peak, Profile
 from permway.records import SOURCES, Source
@@ -16,7 +16,7 @@ from permway.samples import Floats
 _REACH = 100
 _D2_REACH = 200
 _DOUBTFUL_SIGMAS = 4.0
-_LARGEST_DOUBTFUL_MM = 50.0  # more than that, from a crawling wheel, is drift
+_LARGEST_DOUBTFUL_MM = 50.0  # more than that, from a crawling wheel, is drift, and so are its flanks
 _GAIN_SIGMAS = 2.0
 _ISOLATED_CREST = 2.2
 _CYCLIC_LOBES = 7  # four dips, and the humps between them
@@ -138,7 +138,7 @@ class PeakFinder:
         allowance_mm = np.where(known, 0, _DOUBTFUL_SIGMAS * np.sqrt(np.abs(variance)))
         # One box alone cannot be corrected for lying outboard.
         allowance_mm[:2] += (known[:2] & ~known[1::-1]) * (1 - self._inboard) / 2 * np.abs(level_mm[:2])
-        allowance_mm[~known & (np.abs(level_mm) > _LARGEST_DOUBTFUL_MM)] = np.inf
+        allowance_mm[widen(~known & (np.abs(level_mm) > _LARGEST_DOUBTFUL_MM), _REACH, _REACH)] = np.inf
         # At a crawl, a stand-in knows no more than a box that still works.
         allowance_mm[2, ~known[2] & (variance[:2].min(axis=0) < np.inf)] = np.inf
         allowance_mm[:2][padded["suspect"][:2]] = np.inf

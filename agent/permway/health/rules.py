@@ -95,7 +95,7 @@ class Rules:
         gross = frames["gross"]
         even = frames["height"] < _BLOW_CREST * frames["spread"]
         noisy = (
-            _lasts(swamped & gross, 2)
+            _lasts(swamped & gross & (self._body | even), 2)
             | _lasts(swamped, 7)
             | _lasts(frames["swamped"] & gross & (self._body | even), 4)
         )

@@ -8,6 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
+import pyarrow as pa
+
 from permway import __version__
 from permway.config.logs import LogOptions
 from permway.config.settings import Settings
@@ -19,6 +21,7 @@ from permway.samples import Block, Series
 from permway.sources.logs import open_log
 
 _BULK_ROWS = 250_000
+_BLOCKS_PER_RELEASE = 32
 _Item = TypeVar("_Item")
 
 
@@ -71,9 +74,12 @@ def measure(task: Task) -> Measured:
         blocks = _one_ahead(blocks) if log.is_slow_to_read else blocks
         framed = ((measurer.frame(block), block.until_s + (block.utc_offset_s or 0.0)) for block in blocks)
         with closing(blocks), closing(_one_ahead(framed)) as ready:
-            for batches, until_s in ready:
+            for number, (batches, until_s) in enumerate(ready, 1):
                 yield Step(measurer.measure(batches), log.fraction_read)
                 end_s = until_s
+                if number % _BLOCKS_PER_RELEASE == 0:
+                    _release_free_memory()
+        _release_free_memory()
         yield Step(measurer.finish(), 1.0)
         yield Ending(None, log.dated, (log.start_s, end_s), sorted(log.channels), list(log.notes))
     except InputError as error:
@@ -116,6 +122,11 @@ def measure_to_file(task: Task, path: Path, version: str) -> None:
                     item, failure=item.failure and as_given(item.failure), notes=[*map(as_given, item.notes)]
                 )
             scratch.dump(item, file)
+
+
+def _release_free_memory() -> None:
+    """The C allocator keeps what its threads have freed, and on a long log that creeps up."""
+    pa.system_memory_pool().release_unused()
 
 
 def _in_bulk(blocks: Iterator[Block]) -> Generator[Block, None, None]:
