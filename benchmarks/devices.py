@@ -1,6 +1,6 @@
 """The live sources: CPU and memory of the whole agent, a day's memory, level accuracy, and fuzzing.
 
-python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day] [hour]  (`load` if none is named)
+python benchmarks/devices.py [load] [accuracy] [cables] [fuzz] [day]  (`load` if none is named)
 """
 
 import logging
@@ -19,10 +19,10 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from permway.config.file import load_config
+from permway.measurement import FRAME_S
 from permway.onboard.agent import KEPT_PASSES
 from permway.pipeline import Pipeline
 from permway.samples import FAST_CHANNELS
-from permway.sources.live.devices import TICK_S
 from permway.sources.recorder import RawRecorder
 from permway.sources.route_file import load_route
 from permway.store import Store
@@ -176,18 +176,13 @@ def endure(folder, hours, rate_hz, **pace):
 
 
 def day(folder):
-    """Long blocks, so that it takes minutes. It shows what grows with time or distance."""
-    endure(folder, 24, 500, tick_s=5.0, poll_s=0.233)
-
-
-def hour(folder):
-    """The real pace of reads and blocks. It shows what grows with their number."""
-    endure(folder, 1, 2000, tick_s=TICK_S)
+    """At the real size and pace of reads and blocks, which takes about an hour."""
+    endure(folder, 24, 2000, tick_s=FRAME_S)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (load, accuracy, cables, fuzz, day, hour)}
+    parts = {part.__name__: part for part in (load, accuracy, cables, fuzz, day)}
     for name in sys.argv[1:] or ("load",):
         with tempfile.TemporaryDirectory(prefix="permway-") as scratch:
             parts[name](Path(scratch))

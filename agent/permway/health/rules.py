@@ -88,8 +88,13 @@ class Rules:
             # Among many spikes, a lone blow is likelier one more of them.
             spiking |= (frames["impact_mps2"] > 0) & (sliding_sum(spiking, 40) > 2.5)
         spiking &= ~(self._axle & widen(jolted, 0, 1)) & ~gap
+        dead = self._dead(frames, speed_mps) & ~gap & ~constant
+        silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
         # A blow has a flat spectrum too.
         struck = widen(any_row(frames["impact_mps2"]), 0, 4)
+        if silent.any():
+            # A flat wheel keeps striking while its box is out.
+            struck = struck | (silent & (sliding_sum(any_row(frames["impact_mps2"]), 119) > 20))
         swamped = frames["swamped"] & ~struck
         # Real floors shake broadly too, but in bursts.
         gross = frames["gross"]
@@ -99,8 +104,6 @@ class Rules:
             | _lasts(swamped, 7)
             | _lasts(frames["swamped"] & gross & (self._body | even), 4)
         )
-        dead = self._dead(frames, speed_mps) & ~gap & ~constant
-        silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
         noisy[self._boxes] = self._louder_box(frames) & ~widen(silent, 0, 5)
         tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
