@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import can
 import cantools
@@ -6,7 +7,6 @@ import numpy as np
 import pytest
 
 from permway.errors import InputError
-from permway.sources.live.can_bus import Frames
 from permway.sources.live.devices import Devices
 from permway_sim import wire
 from tests.support.wire import configs, listen
@@ -47,9 +47,9 @@ def test_multiplexed_extended_frames_give_what_cantools_gives_though_the_clock_s
             can.Message(stamp_s, message.frame_id, data=b"\0"),
             can.Message(stamp_s, 77, data=bytes(8)),
         ]
-        reader = live.devices[0].reader
+        reader, adapter = live.devices[0].reader, live.devices[0].adapter
         reader.is_open, reader.polled_s = True, now_s
-        reader.put(now_s, Frames(frames, wall_s, 0.01), after_break=False)
+        reader.put(now_s, replace(adapter.collect(frames), wall_s=wall_s, span_s=0.01), after_break=False)
         series += [one for one in live.poll(now_s, wall_s).series if "body_z" in one.channels]
     assert np.concatenate([one.channels["body_z"] for one in series]) == pytest.approx(z_g * 9.80665)
     assert np.diff(np.concatenate([one.time_s for one in series])) == pytest.approx(0.01, rel=1e-3)

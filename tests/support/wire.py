@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 import can
 import numpy as np
@@ -10,7 +11,6 @@ from pydantic import TypeAdapter
 from permway.config.sources import SourceConfig
 from permway.samples import join_blocks
 from permway.sources.live import open_sources
-from permway.sources.live.can_bus import Frames
 from permway.sources.live.devices import TICK_S, Devices
 from permway.sources.live.reader import POLL_S
 
@@ -67,7 +67,7 @@ class Bench:
                         can.Message(timestamp=due_s, arbitration_id=key, is_extended_id=False, data=data)
                         for due_s, (key, data) in zip(traffic.due_s[first:end].tolist(), chunk, strict=True)
                     ]
-                    chunk = Frames(messages, now_s, self._poll_s)
+                    chunk = replace(device.adapter.collect(messages), wall_s=now_s, span_s=self._poll_s)
                 device.reader.put(now_s, chunk, after_break=False)
 
 

@@ -79,4 +79,5 @@ class Resampler:
         neighbours = sliding_window_view(decimated, 2 * self._half_taps, axis=1)
         index = np.clip(index + 1 - self._half_taps, 0, neighbours.shape[1] - 1)
         weights = _interpolation_table(self._half_taps, self._beta)[phase]
-        return np.stack([np.einsum("nt,nt->n", row[index], weights) for row in neighbours])
+        resampled: Floats = np.einsum("cnt,nt->cn", neighbours[:, index], weights, order="C")
+        return resampled

@@ -1,6 +1,7 @@
 """Starts an agent from a configuration, and stops it cleanly."""
 
 import asyncio
+import gc
 import importlib
 import signal
 import sqlite3
@@ -47,6 +48,8 @@ async def run_agent(
             recorder = opened.enter_context(
                 RawRecorder(config.state_dir / "raw", config.recorder, live.channels)
             )
+        # Modules live to the end, and walking them would now and then hold up an alert.
+        gc.freeze()
         try:
             await Agent(config, route, live, keeper, recorder, broker, on_results).run(stop)
         except* (InputError, sqlite3.Error) as errors:

@@ -1,4 +1,4 @@
-"""The interface of a device: reading that never parses, and parsing that never reads."""
+"""The interface of a device: reading in a thread of its own, and parsing that never reads."""
 
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -3,10 +3,11 @@
 import logging
 import socket
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, compress, islice
 from typing import Any
 
 import can
@@ -14,6 +15,7 @@ import numpy as np
 
 from permway.config.sources import CanSource
 from permway.errors import InputError
+from permway.samples import Floats
 from permway.sources.live.adapter import Adapter
 from permway.sources.live.can_signals import Key, map_signals
 
@@ -30,16 +32,21 @@ LISTEN_ONLY: dict[str, dict[str, Any]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Frames:
-    """One read. The frames' stamps are the driver's, and `wall_s` is the system clock at its end."""
+    """One read: the driver's stamps and the payloads, by identifier. `wall_s` is the system clock at its end.
 
-    messages: list[can.Message]
-    wall_s: float
-    span_s: float
+    The messages themselves are not kept: thousands a second would keep the garbage collector busy.
+    """
+
+    received: dict[Key, tuple[list[float], list[bytearray]]]
+    count: int = 0
+    errors: int = 0
+    wall_s: float = 0.0
+    span_s: float = 0.0
 
     def __len__(self) -> int:
-        return len(self.messages)
+        return self.count
 
 
 class CanBus(Adapter[Frames]):
@@ -61,54 +68,65 @@ class CanBus(Adapter[Frames]):
         with can.Bus(ignore_config=True, **self._bus_arguments()) as bus:
             if isinstance(raw := getattr(bus, "socket", None), socket.socket):
                 raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
-            receive, read_s = bus.recv, time.monotonic()
+            read_s = time.monotonic()
 
             def read() -> Frames:
                 nonlocal read_s
-                before_s, read_s, messages = read_s, time.monotonic(), []
-                for _ in range(MAX_READ_FRAMES):
-                    if (message := receive(0)) is None:
-                        break
-                    if message.is_error_frame and message.arbitration_id & BUS_OFF_BIT:
-                        raise ConnectionError("bus-off")
-                    messages.append(message)
-                return Frames(messages, time.time(), time.monotonic() - before_s)
+                before_s, read_s = read_s, time.monotonic()
+                frames = self.collect(islice(iter(partial(bus.recv, 0), None), MAX_READ_FRAMES))
+                frames.wall_s, frames.span_s = time.time(), time.monotonic() - before_s
+                return frames
 
             yield read
+
+    def collect(self, messages: Iterable[can.Message]) -> Frames:
+        """Keep what the mapped signals need."""
+        frames = Frames({key: ([], []) for key in self._groups})
+        lists_of = frames.received.get
+        for message in messages:
+            frames.count += 1
+            if message.is_error_frame:
+                if message.arbitration_id & BUS_OFF_BIT:
+                    raise ConnectionError("bus-off")
+                frames.errors += 1
+            elif not message.is_remote_frame and (
+                lists := lists_of((message.arbitration_id, message.is_extended_id))
+            ):
+                lists[0].append(message.timestamp)
+                lists[1].append(message.data)
+        return frames
 
     def restart(self) -> None:
         """Frames stand alone."""
 
     def parse(self, chunks: Sequence[tuple[float, Frames]]) -> None:
-        received: defaultdict[Key, list[tuple[float, bytearray]]] = defaultdict(list)
-        for arrival_s, frames in chunks:
-            for message in frames.messages:
-                if message.is_error_frame:
-                    self.counts["error_frames"] += 1
-                    self.trouble = "error frames arrive: check the bit rate and the termination"
-                elif (key := (message.arbitration_id, message.is_extended_id)) in self._groups:
-                    # A stamp counts only if it falls within this read: the system clock may have stepped.
-                    age_s = frames.wall_s - message.timestamp
-                    stamp_s = arrival_s - age_s if 0 <= age_s <= frames.span_s else arrival_s
-                    if not message.is_remote_frame:
-                        received[key].append((stamp_s, message.data))
-        for key, stamped in received.items():
-            self._decode(key, stamped)
+        if errors := sum(frames.errors for _, frames in chunks):
+            self.counts["error_frames"] += errors
+            self.trouble = "error frames arrive: check the bit rate and the termination"
+        reads = np.array([(arrival_s, frames.wall_s, frames.span_s) for arrival_s, frames in chunks])
+        for key in self._groups:
+            parts = [frames.received[key] for _, frames in chunks]
+            if payloads := list(chain.from_iterable(part[1] for part in parts)):
+                arrival_s, wall_s, span_s = np.repeat(reads, [len(part[0]) for part in parts], axis=0).T
+                age_s = wall_s - np.fromiter(chain.from_iterable(part[0] for part in parts), float)
+                # A stamp counts only if it falls within its read: the system clock may have stepped.
+                self._decode(key, arrival_s - np.where((age_s >= 0) & (age_s <= span_s), age_s, 0), payloads)
 
-    def _decode(self, key: Key, stamped: list[tuple[float, bytearray]]) -> None:
+    def _decode(self, key: Key, stamps_s: Floats, payloads: list[bytearray]) -> None:
         message = self._groups[key][0].message
-        whole = [frame for frame in stamped if len(frame[1]) >= message.length]
-        if len(whole) < len(stamped):
-            self.counts["bad_frames"] += len(stamped) - len(whole)
-            self.trouble = f"{message.name} is shorter than the {message.length} bytes in the DBC"
-        if not whole:
-            return
-        stamps_s, payloads = zip(*whole, strict=True)
-        data = b"".join(payloads)
-        if len(data) > len(whole) * message.length:
-            data = b"".join(payload[: message.length] for payload in payloads)
-        for group in self._groups[key]:
-            group.add(np.array(stamps_s), np.frombuffer(data, np.uint8).reshape(len(whole), -1))
+        if set(map(len, payloads)) != {message.length}:
+            whole = np.array([len(payload) >= message.length for payload in payloads])
+            if short := int((~whole).sum()):
+                self.counts["bad_frames"] += short
+                self.trouble = f"{message.name} is shorter than the {message.length} bytes in the DBC"
+            stamps_s, payloads = (
+                stamps_s[whole],
+                [data[: message.length] for data in compress(payloads, whole)],
+            )
+        if payloads:
+            rows = np.frombuffer(b"".join(payloads), np.uint8).reshape(len(payloads), -1)
+            for group in self._groups[key]:
+                group.add(stamps_s, rows)
 
     def _bus_arguments(self) -> dict[str, Any]:
         config = self._config
