@@ -117,6 +117,11 @@ def widen(flags: Bools, earlier: int, later: int) -> Bools:
     return sliding_max(flags, later, earlier) if flags.any() else flags
 
 
+def lasts(flags: Bools, rows: int) -> Bools:
+    """Where the flag has been up for so many rows."""
+    return sliding_sum(flags, rows - 1) > rows - 0.5 if flags.any() else flags
+
+
 def sliding_max(values: NDArray[_Scalar], behind: int, ahead: int = 0) -> NDArray[_Scalar]:
     """Like `sliding_sum`, for values that are not negative."""
     width, span = behind + ahead + 1, 1

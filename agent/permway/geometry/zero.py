@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permway.dsp.fir import Kernel
-from permway.dsp.window import Columns, View, Window, last_true, sliding_sum
+from permway.dsp.window import Columns, View, Window, last_true, lasts, sliding_sum
 from permway.measurement import FRAME_S
 from permway.samples import Bools, Floats
 
@@ -83,7 +83,7 @@ class ZeroTracker:
 
         Corrects `sums` and `counts`, and returns where it did.
         """
-        stood = sliding_sum(view.padded["standing"], _STOP_FRAMES - 1) > _STOP_FRAMES - 0.5
+        stood = lasts(view.padded["standing"], _STOP_FRAMES)
         fault, stop = last_true(view.padded["suspect"])[:, view.ready], last_true(stood)[view.ready]
         stop = np.where(stop < 0, -1, stop - _STOP_FRAMES)
         since = np.arange(view.ready.start, view.ready.stop) - np.maximum(fault, stop)

@@ -5,8 +5,19 @@ Each rule looks only at the past. Those named in `LATE` know of a fault a second
 
 import numpy as np
 
-from permway.dsp.window import Columns, any_row, changes, earlier, last_true, sliding_max, sliding_sum, widen
-from permway.health.features import MIDDLE_PER_SQUARED_SWING, blended_mean
+from permway.dsp.window import (
+    Columns,
+    any_row,
+    changes,
+    earlier,
+    last_true,
+    lasts,
+    sliding_max,
+    sliding_sum,
+    widen,
+)
+from permway.health.features import blended_mean
+from permway.health.loudness import louder_box
 from permway.measurement import WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
 
@@ -43,13 +54,6 @@ _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 _BLOW_CREST = 4.5
 _LIVELY_MPS2 = 0.05
 _QUIET_NOISES = 1.6
-_LOUDER_FRAMES, _FLAT_FRAMES = 8, 10
-_WHEEL_SWINGS_BELOW_MPS = 11.0  # an out-of-round wheel turns slowly enough to look like a swing
-_NOISY_SWING_MPS2 = 0.44  # at 40 m/s; the track's own grows as speed to the power 1.5
-
-
-def _lasts(flags: Bools, frames: int) -> Bools:
-    return sliding_sum(flags, frames - 1) > frames - 0.5 if flags.any() else flags
 
 
 def clipped_before(frames: Columns, clipped: Bools) -> Bools:
@@ -100,12 +104,12 @@ class Rules:
         gross = frames["gross"]
         even = frames["height"] < _BLOW_CREST * frames["spread"]
         noisy = (
-            _lasts(swamped & gross & (self._body | even), 2)
-            | _lasts(swamped, 7)
-            | _lasts(frames["swamped"] & gross & (self._body | even), 4)
+            lasts(swamped & gross & (self._body | even), 2)
+            | lasts(swamped, 7)
+            | lasts(frames["swamped"] & gross & (self._body | even), 4)
         )
-        noisy[self._boxes] = self._louder_box(frames) & ~widen(silent, 0, 5)
-        tilted = _lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
+        noisy[self._boxes] = louder_box(frames, self._boxes) & ~widen(silent, 0, 5)
+        tilted = lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
         was_lively = earlier(frames["rms"], 2) > _LIVELY_MPS2
@@ -114,18 +118,18 @@ class Rules:
             "sensor_clipped": frames["clipped"] & ~gap,
             # A coarse sensor in a smooth-riding body can hold one value for a moment.
             "sensor_stuck": (constant & self._axle & (speed_mps > np.where(was_lively, 1, 2)))
-            | _lasts(constant & ~(speed_mps < 5), 4),
+            | lasts(constant & ~(speed_mps < 5), 4),
             "sensor_spiking": widen(spiking, 0, _SPIKE_HOLD_FRAMES),
             "sensor_noisy": widen(noisy, 0, 8),
-            "sensor_upside_down": _lasts(self._vertical & (frames["mean"] < -MOSTLY_GRAVITY_MPS2), 2),
+            "sensor_upside_down": lasts(self._vertical & (frames["mean"] < -MOSTLY_GRAVITY_MPS2), 2),
             "sensor_swapped": tilted,
             "sensor_dead": dead,
         }
         signs = [flags for kind, flags in faults.items() if kind not in QUIET]
         quiet = constant | faults["sensor_dead"]
         unsound = np.logical_or.reduce([~frames["seen"], quiet & ~self.idle(frames), *signs])
-        # The frame in which another fault begins can look like a step, which only the next frame shows.
         restarted = np.logical_or.reduce([faults[kind] for kind in LATE if kind in faults])
+        # The frame in which another fault begins can look like a step, which only the next frame shows.
         steps = earlier(self._bias_steps(frames, widen(unsound, 1, 0), restarted), 1)
         if steps.any():
             # A zero that jumps to and fro is noise, which on an axle box hides under the vibration.
@@ -133,32 +137,6 @@ class Rules:
             turned = (steps * earlier(latest, 1) < 0) & widen(earlier(np.abs(steps), 1) > 0, 0, 24)
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
-
-    def _louder_box(self, frames: Columns) -> Bools:
-        """One box above the other both under 2 Hz and around 24 Hz, for over a second. No dip does both."""
-        density = frames["middle"][self._boxes]
-        other = density[::-1]
-        louder: Bools = sliding_sum(np.minimum(density, 4 * other) - 2.1 * other, _LOUDER_FRAMES - 1) > 0
-        if not louder.any():
-            return louder
-        swing_mps2 = np.abs(changes(blended_mean(frames)[self._boxes]))
-        speed_mps = np.fmax(np.abs(frames["speed_mps"]), _WHEEL_SWINGS_BELOW_MPS)
-        least_mps2 = _NOISY_SWING_MPS2 * (speed_mps / 40) ** 1.5
-        swung = swing_mps2 > np.maximum(least_mps2, 3.5 * sliding_sum(swing_mps2[::-1], 11) / 12)
-        louder &= sliding_sum(swung, _LOUDER_FRAMES - 1) > 2.5
-        louder &= sliding_sum(density > other, _LOUDER_FRAMES - 1) > _LOUDER_FRAMES - 1.5
-        if (hammered := sliding_sum(any_row(frames["impact_mps2"]), 15) > 2.5).any():
-            # A flat wheel's box is always the louder, so its swings must outlast any dip.
-            lasting = _lasts(density > 2 * other, _FLAT_FRAMES) & (speed_mps > _WHEEL_SWINGS_BELOW_MPS)
-            lasting &= sliding_sum(swung, _FLAT_FRAMES - 1) > _FLAT_FRAMES - 3.5
-            louder &= lasting | ~hammered
-        # The noise in the calmer frames must be able to make such swings. A dip's are far larger.
-        for box, frame in np.argwhere(louder).tolist():
-            recent = slice(max(frame + 1 - _LOUDER_FRAMES, 0), frame + 1)
-            excess = np.sort(density[box, recent] - other[box, recent])[2]
-            needed_mps2 = max(np.sort(swing_mps2[box, recent])[-2] / 2.5, least_mps2[frame])
-            louder[box, frame] = excess > MIDDLE_PER_SQUARED_SWING * needed_mps2**2
-        return louder
 
     def idle(self, frames: Columns) -> Bools:
         """Frames in which every axle box is quiet. Perfect track looks the same, so they may be right."""
@@ -176,7 +154,7 @@ class Rules:
         quiet &= ~self._body | (np.abs(changes(frames["mean"])) < 0.6 * self._noise_mps2)
         quiet &= frames["white"] & (speed_mps > self._dead_from_mps)
         for row in np.flatnonzero(quiet.any(axis=1)):
-            quiet[row] = _lasts(quiet[row], int(self._dead_frames[row, 0]))
+            quiet[row] = lasts(quiet[row], int(self._dead_frames[row, 0]))
         return quiet
 
     def _bias_steps(self, frames: Columns, unsound: Bools, restarted: Bools) -> Floats:
