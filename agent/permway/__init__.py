@@ -1,3 +1,3 @@
 """Track level and ride quality monitoring from trains in service."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

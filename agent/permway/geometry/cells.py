@@ -132,7 +132,7 @@ class CellSampler:
             doubtful &= ~frames["spoilt"].take(frame, axis=1)
         left_out = (status != 0) & ~doubtful
         per_mps = 1 / np.maximum(speed_mps, _SLOWEST_MPS)
-        step = (change_mps * per_mps).astype(np.float32)
+        step: Floats = (change_mps * per_mps).astype(np.float32)
         step[left_out] = 0
         # Speeding up along a slope is an acceleration too, but no curvature.
         view = self._slopes.push({"step": step})
