@@ -329,3 +329,22 @@ def test_a_loose_contact_just_before_a_stop_leaves_no_false_defect():
     assert ("sensor_stuck", "axle_left_z") in outcome.faults
     assert not outcome.track_findings
     assert np.nanmax(np.abs(level_errors_mm(outcome, log))) < 1.2
+
+
+@pytest.mark.parametrize("flat_mps2", [0, 300])
+def test_brief_noise_under_the_vibration_is_found_against_the_bogie(flat_mps2):
+    sensors = Sensors(500, (*AXLES, "bogie_z"))
+    log = simulate(make_track(1400, 58), steady(0, 1400, 85), sensors, Vehicle(wheel_flat_mps2=flat_mps2))
+    for seed in range(6):
+        outcome = run(faults.noisy(log, "axle_right_z", FROM_S, FROM_S + 4, 4.5, seed))
+        assert ("sensor_noisy", "axle_right_z") in outcome.faults
+        assert not outcome.track_findings
+
+
+def test_a_bogie_sensor_over_one_rail_does_not_silence_dips_in_the_other():
+    dips = [Dip(at_m, 22, "left", 5 + at_m / 500) for at_m in range(300, 2900, 200)]
+    log = simulate(make_track(3000, 59, defects=dips), steady(0, 3000, 80), Sensors(500, (*AXLES, "bogie_z")))
+    leaning = log.columns["bogie_z"] + (log.columns["axle_right_z"] - log.columns["axle_left_z"]) / 2
+    outcome = run(replace(log, columns=log.columns | {"bogie_z": leaning}))
+    assert not any("axle" in subject for _, subject in outcome.faults)
+    assert len(outcome.findings("level_d1_peak")) == len(dips)

@@ -17,7 +17,7 @@ from permway.dsp.window import (
     widen,
 )
 from permway.health.features import blended_mean
-from permway.health.loudness import louder_box
+from permway.health.loudness import louder_box, unwitnessed_box
 from permway.measurement import WORKING_RATE_HZ
 from permway.samples import ACCELERATION_CHANNELS, Bools, Floats
 
@@ -69,7 +69,7 @@ class Rules:
         def column(values: list[float]) -> Floats:
             return np.array(values)[:, None]
 
-        self._channels = channels
+        self._bogie = channels.index("bogie_z") if "bogie_z" in channels else None
         self._vertical = np.array([name.endswith("_z") for name in channels], bool)[:, None]
         self._lateral = np.array([name.endswith("_y") and name in _DEAD for name in channels], bool)[:, None]
         self._horizontal = (
@@ -93,7 +93,8 @@ class Rules:
             spiking |= (frames["impact_mps2"] > 0) & (sliding_sum(spiking, 40) > 2.5)
         spiking &= ~(self._axle & widen(jolted, 0, 1)) & ~gap
         dead = self._dead(frames, speed_mps) & ~gap & ~constant
-        silent = any_row((gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2))[self._boxes])
+        mute = gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2)
+        silent = any_row(mute[self._boxes])
         # A blow has a flat spectrum too.
         struck = widen(any_row(frames["impact_mps2"]), 0, 4)
         if silent.any():
@@ -108,7 +109,7 @@ class Rules:
             | lasts(swamped, 7)
             | lasts(frames["swamped"] & gross & (self._body | even), 4)
         )
-        noisy[self._boxes] = louder_box(frames, self._boxes) & ~widen(silent, 0, 5)
+        noisy[self._boxes] = self._noisy_box(frames, mute)
         tilted = lasts(self._horizontal & (np.abs(frames["mean"]) > MOSTLY_GRAVITY_MPS2), 2)
         if tilted.any():
             tilted |= (self._same_unit @ tilted) & (np.abs(frames["mean"]) < MOSTLY_GRAVITY_MPS2)
@@ -137,6 +138,12 @@ class Rules:
             turned = (steps * earlier(latest, 1) < 0) & widen(earlier(np.abs(steps), 1) > 0, 0, 24)
             faults["sensor_noisy"] |= widen(turned & (sliding_sum(turned, 40) > 1.5), 0, 16)
         return faults | {"sensor_bias_step": widen(steps != 0, 0, 4)}
+
+    def _noisy_box(self, frames: Columns, mute: Bools) -> Bools:
+        noisy = louder_box(frames, self._boxes)
+        if len(self._boxes) == 2 and self._bogie is not None:
+            noisy |= unwitnessed_box(frames, self._boxes, self._bogie) & ~widen(mute[self._bogie], 0, 8)
+        return noisy & ~widen(any_row(mute[self._boxes]), 0, 5) if noisy.any() else noisy
 
     def idle(self, frames: Columns) -> Bools:
         """Frames in which every axle box is quiet. Perfect track looks the same, so they may be right."""
