@@ -161,9 +161,7 @@ class Measurer:
         self, frames: Columns, samples: Columns, band_hz: dict[str, tuple[float, float]], flush: bool
     ) -> Signals:
         rows = list(self._ride_rows.values())
-        # A gap can hide the signs of a fault that began just before it.
-        suspect = frames["suspect"] | frames["missing"]
-        flags = self._ride_flags.push({"refused": frames["refused"][rows], "suspect": suspect[rows]}, flush)
+        flags = self._ride_flags.push({name: frames[name][rows] for name in ("refused", "suspect")}, flush)
         view = self._ride_samples.push(samples, flush)
         ready = view.rows() if view else cut(samples, 0, 0)
         working = ready["working"].copy()
