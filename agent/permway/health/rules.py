@@ -52,6 +52,7 @@ _DEAD: dict[str, tuple[float, float]] = {
 }
 _DEAD |= {"bogie_y": (12, 15.0), "body_z": (12, 15.0), "body_y": (40, 15.0)}
 _BLOW_CREST = 4.5
+_HAMMERING_MPS2 = 150.0  # at speed, a flat's blows come too close to stand out from each other
 _LIVELY_MPS2 = 0.05
 _QUIET_NOISES = 1.6
 
@@ -96,10 +97,11 @@ class Rules:
         mute = gap | dead | (frames["rms"] < _QUIET_NOISES * self._noise_mps2)
         silent = any_row(mute[self._boxes])
         # A blow has a flat spectrum too.
-        struck = widen(any_row(frames["impact_mps2"]), 0, 4)
+        blows = any_row(frames["impact_mps2"]) | any_row(frames["height"][self._boxes] > _HAMMERING_MPS2)
+        struck = widen(blows, 0, 4)
         if silent.any():
             # A flat wheel keeps striking while its box is out.
-            struck = struck | (silent & (sliding_sum(any_row(frames["impact_mps2"]), 119) > 20))
+            struck = struck | (silent & (sliding_sum(blows, 119) > 20))
         swamped = frames["swamped"] & ~struck
         # Real floors shake broadly too, but in bursts.
         gross = frames["gross"]
