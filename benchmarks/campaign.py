@@ -1,6 +1,6 @@
 """False and missed alerts over many simulated kilometres, with faults mixed in.
 
-    python benchmarks/campaign.py [--km 10000] [--first-seed 700000]
+    python benchmarks/campaign.py [--km 10000] [--first-seed 800000]
 
 Each 25 km journey has its own track, vehicle, timetable, odometer and GNSS errors, and a first pass only.
 A track alert is false if the truth within 25 m is under 90 % of the limit of its severity. An impact is
@@ -169,7 +169,7 @@ def judge(seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--km", type=int, default=10_000)
-    parser.add_argument("--first-seed", type=int, default=700_000)
+    parser.add_argument("--first-seed", type=int, default=800_000)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     total = Counter({"false track alerts": 0})

@@ -348,3 +348,12 @@ def test_a_bogie_sensor_over_one_rail_does_not_silence_dips_in_the_other():
     outcome = run(replace(log, columns=log.columns | {"bogie_z": leaning}))
     assert not any("axle" in subject for _, subject in outcome.faults)
     assert len(outcome.findings("level_d1_peak")) == len(dips)
+
+
+@pytest.mark.parametrize("channel", ["body_y", "body_z"])
+def test_a_spike_two_samples_wide_is_no_rough_ride(journey, channel):
+    values = journey.columns[channel].copy()
+    values[15_000:15_002] += 150
+    outcome = run(replace(journey, columns=journey.columns | {channel: values}))
+    assert outcome.faults == {("sensor_spiking", channel)}
+    assert not outcome.track_findings

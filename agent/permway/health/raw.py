@@ -9,6 +9,7 @@ from permway.samples import Bools, Floats, Ints
 _PROBES = 24  # samples of a frame that estimate its spread
 _SHARP_SIGMAS = 6.5  # Gaussian vibration reaches this once in 1e10 samples
 _CANDIDATE_SIGMAS = 5.0
+_PAIR_SIGMAS = 50.0
 _BLOW_SIGMAS = 3.5
 _HARD_BLOW_MPS2 = 100.0
 _SMALLEST_SPIKE_MPS2 = 1.0
@@ -112,9 +113,11 @@ class RawInspector:
             offset = np.nanargmax(deviations, axis=1)
             height = deviations[rows, offset]
             beside = (edges[frame] + offset)[:, None] + [-3, -2, -1, 1, 2, 3]
-            ringing = np.abs(values[channel[:, None], beside] - centre[:, None]).max(axis=1)
+            second, ringing = np.sort(np.abs(values[channel[:, None], beside] - centre[:, None])).T[-2:]
             sharp = height > _SHARP_SIGMAS * sigma
             alone = ringing < np.clip(4 * sigma, 0.1 * height, 0.4 * height)
+            # Two spikes side by side are no shock either, if nothing else stirs.
+            alone |= (second < 4 * sigma) & (height > _PAIR_SIGMAS * sigma)
             spike_sigmas[tall] = np.where(sharp & alone, height / sigma, 0)
             impact_mps2[tall] = np.where(np.where(sharp, ~alone, height > _HARD_BLOW_MPS2), height, 0)
             impact_share[tall] = offset / counts
