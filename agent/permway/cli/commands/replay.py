@@ -1,7 +1,6 @@
 """`permway replay`: recorded logs through the pipeline, into files and a report."""
 
 import gc
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,8 +41,6 @@ def replay(
     reading: Flags,
 ) -> None:
     """Run recorded logs through the pipeline and write results and a report."""
-    # Arrow's own allocator holds on to 50 MB more, and is no faster here.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Modules live to the end, so the collector need not walk them again and again.
     gc.disable()
     from permway.config.file import Config, load_config
