@@ -15,7 +15,7 @@ from permway.position.odometry import Odometry
 from permway.records import Finding, Recovery
 from permway.samples import FAST_CHANNELS, SLOW_CHANNELS, Block, Floats, Series, join_series
 
-_MOST_FRAMES = 4096  # at once, which bounds the memory
+_MOST_FRAMES = 1200  # at once, which bounds the memory
 # After this long without any sample, frames stop until the next one.
 _BREAK_FRAMES = round(120 / FRAME_S)
 _SILENT_START_S = 5.0
