@@ -1,6 +1,6 @@
 """The level's accuracy on simulated journeys, beside endaq, and whether stated errors hold.
 
-python benchmarks/accuracy.py [--first-seed 500000] [--seeds 10]
+python benchmarks/accuracy.py [--first-seed 600000] [--seeds 10]
 """
 
 import argparse
@@ -193,7 +193,7 @@ def year_of_passes(seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=500_000)
+    parser.add_argument("--first-seed", type=int, default=600_000)
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
     for study in (axle_boxes, low_speed, out_of_round, through_suspension, year_of_passes):

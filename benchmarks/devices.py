@@ -112,7 +112,7 @@ def accuracy(folder):
     for title, delivery in deliveries.items():
         for encoding in ENCODINGS:
             traffic = traffic_of(encoding, {"time": log.time_s} | log.columns, delivery, folder)
-            errors = errors_above_60_kmh_mm(list(Bench(traffic).run(traffic.due_s[-1] + 0.2)), log)
+            errors = errors_above_60_kmh_mm(list(Bench(traffic).run(traffic.due_s[-1] + 1.4)), log)
             print(f"  {encoding}, {title}: {p95(errors):.3f} mm, {measured_share(errors):.0%} measured")
 
 

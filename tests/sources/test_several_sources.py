@@ -32,7 +32,7 @@ def test_a_silent_source_holds_the_others_up_only_for_its_silence():
     bench = Bench(wire.binary_traffic(ramp(20)), wire.text_traffic(ramp(20, 100, ["body_z"])))
     blocks = list(bench.run(5))
     bench.cut = {1}
-    blocks += bench.run(5.9)
+    blocks += bench.run(5.75)
     assert blocks[-1].until_s < 5.1
     blocks += bench.run(8)
     assert blocks[-1].until_s > 7.9

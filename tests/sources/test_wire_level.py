@@ -16,7 +16,7 @@ def test_the_level_holds_through_long_bursts_and_a_poor_crystal(encoding, tmp_pa
     log = axle_log(wandering(0, 800, 70, 150, seed=1), 800, seed=1, rate_hz=500)
     delivery = Delivery(drift_ppm=-2000, burst_s=0.1, jitter_s=0.02)
     traffic = traffic_of(encoding, {"time": log.time_s} | log.columns, delivery, tmp_path)
-    errors = errors_above_60_kmh_mm(list(Bench(traffic).run(traffic.due_s[-1] + 0.2)), log)
+    errors = errors_above_60_kmh_mm(list(Bench(traffic).run(traffic.due_s[-1] + 1.4)), log)
     assert measured_share(errors) > 0.85
     assert p95(errors) < ACCURACY_MM
 

@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from permway.config.sources import SourceConfig
+from permway.measurement import FRAME_S
 from permway.samples import join_blocks
 from permway.sources.live import open_sources
-from permway.sources.live.devices import TICK_S, Devices
+from permway.sources.live.devices import Devices
 from permway.sources.live.reader import POLL_S
 
 SYSTEM_UTC_S = 1_800_000_000.0
@@ -34,7 +35,7 @@ class Bench:
     """The real parsers and clocks, with the threads and the passing of time left out."""
 
     def __init__(
-        self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s, tick_s=TICK_S, poll_s=POLL_S
+        self, *traffics, system_clock=lambda now_s: SYSTEM_UTC_S + now_s, tick_s=FRAME_S, poll_s=POLL_S
     ):
         self.live = Devices(configs([LINKS[one.source["kind"]] | one.source for one in traffics]))
         self.now_s = 0.0

@@ -51,6 +51,7 @@ def through_cables(encodings, log, delivery, folder):
 def errors_above_60_kmh_mm(blocks, log):
     """Of both rails. A sample's delay moves the place, not the level, so each is taken at its true time."""
     outcome = run_blocks([replace(block, utc_offset_s=0.0) for block in blocks], log.columns)
+    # Counted from the end, so run until the clock has given up the last samples that it held.
     given_s = channel(blocks, "axle_left_z")[0]
     outcome.profile["time_s"] = np.interp(outcome.profile["time_s"], given_s, log.time_s[-len(given_s) :])
     return both_rails_mm(outcome, log)
