@@ -8,7 +8,7 @@ from permway.commissioning.checks import Check
 from permway.commissioning.fitting import SIGMA_PER_MAD, regress, smooth
 from permway.commissioning.trial_log import GRID_HZ, MAX_HOLD_S, Trial
 from permway.config.settings import Settings
-from permway.samples import Floats
+from permway.samples import AXLE_BOXES, Floats
 
 # Long beside a fix's noise, and short enough that a 300 m curve is within 0.2 % of its chord.
 CHORD_M = 50.0
@@ -64,7 +64,7 @@ def check_timing(trial: Trial) -> Iterator[Check]:
     short, long = (sigma_m / speed_mps * GRID_HZ for sigma_m in SHARED_WAVES_SIGMA_M)
     waves = {
         name: np.nan_to_num(smooth(trial.fast[name], short) - smooth(trial.fast[name], long))
-        for name in ("axle_left_z", "axle_right_z", "bogie_z")
+        for name in (*AXLE_BOXES, "bogie_z")
         if name in trial.fast
     }
     axles = [name for name in waves if name != "bogie_z"]

@@ -14,7 +14,7 @@ from permway.dsp.window import Columns, Window, sliding_sum
 from permway.health.episodes import Episodes
 from permway.measurement import CELL_M
 from permway.records import Finding, Recovery
-from permway.samples import Bools, Floats
+from permway.samples import AXLE_BOXES, Bools, Floats
 
 _BLOCK = 16  # cells that are summed before the FFT
 _HISTORY_BLOCKS = 128
@@ -34,9 +34,7 @@ _FAULT = {"wheel_out_of_round": "the wheel is out of round; its wave has been re
 
 class WheelWave:
     def __init__(self, settings: Settings, channels: list[str]) -> None:
-        self._rows = [
-            row for row, name in enumerate(channels) if name in ("axle_left_z", "axle_right_z", "bogie_z")
-        ]
+        self._rows = [row for row, name in enumerate(channels) if name in (*AXLE_BOXES, "bogie_z")]
         self._turns_per_cell = CELL_M / (math.pi * settings.vehicle.wheel_diameter_m)
         self._offsets = np.fft.fftfreq(_LINES, _BLOCK)
         self._possible = np.abs(self._offsets) < _DIAMETER_SHARE * self._turns_per_cell

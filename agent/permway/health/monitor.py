@@ -125,13 +125,12 @@ class SensorMonitor:
     ) -> list[Finding | Recovery]:
         if refused.any():
             sigmas = view.padded["spike_sigmas"]
+            spikes = sliding_sum(sigmas > 0, 119)
             # One doubtful spike is masked, but is no reason to call out a fitter.
-            faults["sensor_spiking"] &= (sigmas > _CERTAIN_SPIKE_SIGMAS) | (
-                sliding_sum(sigmas > 0, 119) > 2.5
-            )
+            faults["sensor_spiking"] &= (sigmas > _CERTAIN_SPIKE_SIGMAS) | (spikes > 2.5)
             # Among a flat wheel's many blows, a few happen to look like spikes.
             blows = sliding_sum(view.padded["impact_mps2"] > 0, 119)
-            faults["sensor_spiking"] &= sliding_sum(sigmas > 0, 119) > _SPIKES_PER_BLOW * blows
+            faults["sensor_spiking"] &= spikes > _SPIKES_PER_BLOW * blows
             overdue = np.arange(sigmas.shape[1]) + view.first - view.ready.start > _START_UP_FRAMES
             # The frame in which a source starts is only partly filled.
             faults["sensor_gap"] &= overdue | np.roll(view.padded["seen"], 1, axis=1)

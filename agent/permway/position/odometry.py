@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from permway.config.settings import Settings
-from permway.dsp.window import Columns, TimeQueue, Window, cut, join, last_true, sliding_sum
+from permway.dsp.window import Columns, TimeQueue, Window, cut, join, last_true, lasts
 from permway.health.episodes import Episodes
 from permway.measurement import FRAME_S
 from permway.position.earth import offsets_m
@@ -176,7 +176,7 @@ class Odometry:
         # A jump of the fix can look like movement, so the disagreement must last.
         view = self._disagreement.push({"apart": apart & (ends_s - changed_s > _LONGEST_STEADY_S)})
         assert view is not None
-        frozen = sliding_sum(view.padded["apart"], _FROZEN_FRAMES)[view.ready] > _FROZEN_FRAMES
+        frozen = lasts(view.padded["apart"], _FROZEN_FRAMES + 1)[view.ready]
         # It stays frozen until its value changes, also where no fix contradicts it.
         frozen_s = np.append(self._frozen_s, changed_s)[last_true(np.append(True, frozen))][1:]
         self._frozen_s, frozen = frozen_s[-1], frozen_s == changed_s

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from permway.position.following import Node
 from permway.position.journey import Step
 from permway.records import Finding, Recovery
+from permway.samples import AXLE_BOXES
 
 _AGREEING_LOCKS = 3
-_AXLE_SENSORS = ("axle_left_z", "axle_right_z")
 _SWAPPED = (
     "the left sensor follows the right rail of the reference: the axle-box sensors are swapped, or the "
     "vehicle is running tail first (see position.runs_backwards)"
@@ -47,7 +47,7 @@ class Wiring:
         lock, spot = node.locked, node.spot(step.length_m / 2)
         if lock is None or spot is None:
             return
-        sensors = _AXLE_SENSORS if lock.both_rails else () if lock.source == "axle" else (f"{lock.source}_z",)
+        sensors = AXLE_BOXES if lock.both_rails else () if lock.source == "axle" else (f"{lock.source}_z",)
         for sensor, sign in zip(sensors, lock.signs, strict=False):
             if self._agreed(sensor, sign, _AGREEING_LOCKS):
                 self._report(
@@ -57,7 +57,7 @@ class Wiring:
         if side and self._agreed("side", side, _AGREEING_LOCKS if self._end_is_known else 2):
             if self._end_is_known:
                 self._swap = side * self._turn
-                self._report("sensor_swapped", ", ".join(_AXLE_SENSORS), self._swap, step, _SWAPPED)
+                self._report("sensor_swapped", ", ".join(AXLE_BOXES), self._swap, step, _SWAPPED)
             else:
                 self._turn, self._end_is_known = side * self._swap, True
 

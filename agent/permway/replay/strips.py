@@ -111,6 +111,7 @@ class Strip:
         if not self._ride:
             return np.zeros((0, 1))
         rows = np.concatenate(self._ride)
-        rows = rows[np.argsort(np.rint(rows[:, 0] / _RIDE_SPACING_M), kind="stable")]
-        firsts = np.flatnonzero(np.diff(np.rint(rows[:, 0] / _RIDE_SPACING_M), prepend=-np.inf))
+        places = np.rint(rows[:, 0] / _RIDE_SPACING_M)
+        order = np.argsort(places, kind="stable")
+        rows, firsts = rows[order], np.flatnonzero(np.diff(places[order], prepend=-np.inf))
         return np.asarray(np.c_[rows[firsts, 0], np.fmax.reduceat(rows[:, 1:], firsts)])
