@@ -28,7 +28,6 @@ _FORKS.set_forkserver_preload(
     [
         "permway.onboard.service",
         "permway.sources.live.replaying",
-        "filterpy.kalman",
         "permway.sources.logs.parquet",
         "shapely",
         "typer",
