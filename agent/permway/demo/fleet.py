@@ -24,7 +24,8 @@ from permway.errors import require_extra
 from permway.model.records import Results, SegmentResult, Status
 from permway.model.sensors import SENSORS
 from permway.model.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
-from permway.replay.output import REPORT, write_results
+from permway.replay.destination import REPORT
+from permway.replay.output import write_results
 from permway.uplink.messages import Alert, Batch
 from permway_sim import faults
 from permway_sim.defects import Dip

@@ -11,7 +11,8 @@ from permway.demo.train import run_train, train_config
 from permway.demo.watching import watch_alerts
 from permway.model.places import format_place
 from permway.model.records import Results
-from permway.replay.output import REPORT, write_results
+from permway.replay.destination import REPORT
+from permway.replay.output import write_results
 from permway.replay.summary import summary_lines
 from permway.uplink.messages import Topic
 from permway_sim.defects import Dip

@@ -70,11 +70,7 @@ class Measurer:
 
     def feed(self, block: Block) -> list[Measurement]:
         """The measurements that this block completes."""
-        return self.measure(self.frame(block))
-
-    def frame(self, block: Block) -> list[FrameBatch]:
-        """The first half of `feed`. It shares nothing with `measure`, so it may run ahead in a thread."""
-        return list(self._framer.feed(block))
+        return self.measure(self._framer.feed(block))
 
     def finish(self) -> list[Measurement]:
         """All that was still waiting, at the end of the journey."""
@@ -86,7 +82,7 @@ class Measurer:
         return measurements
 
     def measure(self, batches: Iterable[FrameBatch]) -> list[Measurement]:
-        """The second half of `feed`. A measurement ends at each halt."""
+        """As `feed`, from the frames of a `Framer` that runs elsewhere. A measurement ends at each halt."""
         measurements = []
         for batch in batches:
             self._fixes.add(batch.fixes)

@@ -18,10 +18,12 @@ from permway.assess.ride.zones import ZoneStatistic
 from permway.errors import InputError, require_extra
 from permway.model.records import Comfort, RideSection, SegmentResult, SegmentState
 from permway.model.surface import SurfaceResult
-from permway.replay import output, summary
+from permway.replay import destination, output, summary
+from permway.replay.assessing import Outcome
 from permway.replay.charts import Chart, all_charts, plotly_figure
 from permway.replay.keywords import PathLike, ReadingKeywords, as_keywords, as_path, configuration
-from permway.replay.run import Outcome, ReplayRequest, replay
+from permway.replay.planning import ReplayRequest
+from permway.replay.run import replay
 from permway.report.noise import ChannelNoise
 from permway.report.page import Page
 from permway.report.words import counted
@@ -79,7 +81,7 @@ def analyse(
             messages = "\n".join(failure.message for failure in outcome.failures)
             if not outcome.digest.journeys:
                 raise InputError(messages)
-            files = {name: (out / name).read_bytes() for name in output.FILES}
+            files = {name: (out / name).read_bytes() for name in destination.FILES}
     except InputError as error:
         raise InputError(as_keywords(str(error))) from None
     except OSError as error:
@@ -112,7 +114,7 @@ class Run:
     @cached_property
     def segments(self) -> pd.DataFrame:
         """A row for each segment of each pass."""
-        return self._tables.records(output.SEGMENTS, SegmentResult)
+        return self._tables.records(destination.SEGMENTS, SegmentResult)
 
     @cached_property
     def profile(self) -> pd.DataFrame:
@@ -122,27 +124,27 @@ class Run:
     @cached_property
     def ride(self) -> pd.DataFrame:
         """A row for each UIC 518 section."""
-        return self._tables.records(output.RIDE, RideSection)
+        return self._tables.records(destination.RIDE, RideSection)
 
     @cached_property
     def ride_zones(self) -> pd.DataFrame:
         """The statistics of each ride value in each kind of zone, for each journey."""
-        return self._tables.records(output.RIDE_ZONES, ZoneStatistic)
+        return self._tables.records(destination.RIDE_ZONES, ZoneStatistic)
 
     @cached_property
     def comfort(self) -> pd.DataFrame:
         """EN 12299 continuous comfort, a row for each 5 s."""
-        return self._tables.records(output.COMFORT, Comfort)
+        return self._tables.records(destination.COMFORT, Comfort)
 
     @cached_property
     def surface(self) -> pd.DataFrame:
         """A row for each 25 m of each rail. It needs axle boxes sampled at 1 kHz or more."""
-        return self._tables.records(output.SURFACE, SurfaceResult)
+        return self._tables.records(destination.SURFACE, SurfaceResult)
 
     @cached_property
     def states(self) -> pd.DataFrame:
         """Each segment's filtered condition over all its passes. It needs a route and dated logs."""
-        return self._tables.records(output.STATES, SegmentState)
+        return self._tables.records(destination.STATES, SegmentState)
 
     @cached_property
     def alerts(self) -> pd.DataFrame:
@@ -152,12 +154,12 @@ class Run:
     @cached_property
     def journeys(self) -> pd.DataFrame:
         """A row for each journey. The other tables give its number as `journey`."""
-        return self._tables.records(output.JOURNEYS, output.JourneyRow)
+        return self._tables.records(destination.JOURNEYS, output.JourneyRow)
 
     @cached_property
     def noise(self) -> pd.DataFrame:
         """A row for each vertical sensor in each journey, with the lowest speed at which it gives level."""
-        return self._tables.records(output.NOISE, ChannelNoise)
+        return self._tables.records(destination.NOISE, ChannelNoise)
 
     @cached_property
     def notes(self) -> pd.DataFrame:
@@ -167,9 +169,9 @@ class Run:
     def write(self, folder: PathLike) -> None:
         """Write the files of `permway replay`. Changes made to the tables are not in them."""
         out = as_path("folder", folder)
-        output.check_destination(out, self._log_paths, "destination")
+        destination.check_destination(out, self._log_paths, "destination")
         try:
-            (work := out / output.WORK_FOLDER / "written").mkdir(parents=True, exist_ok=True)
+            (work := out / destination.WORK_FOLDER / "written").mkdir(parents=True, exist_ok=True)
             for name, content in self._files.items():
                 (work / name).write_bytes(content)
             output.deliver(work, out)
@@ -197,7 +199,7 @@ class Run:
 
     @cached_property
     def _charts(self) -> list[Chart]:
-        profile = owned_reader(self._files[output.PROFILE])
+        profile = owned_reader(self._files[destination.PROFILE])
         return list(all_charts(self._outcome.digest, profile, self._outcome.states))
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
@@ -14,11 +14,13 @@ from permway import __version__
 from permway.config.logs import LogOptions
 from permway.config.settings import Settings
 from permway.errors import InputError
-from permway.measure.measurer import Measurer
+from permway.measure.frames.framer import Framer
+from permway.measure.records import FrameBatch
 from permway.model.measurement import Measurement
 from permway.model.samples import Block, Series
 from permway.replay import scratch
 from permway.replay.coupling import CouplingWatch
+from permway.replay.forking import ProcessDiedError, forked
 from permway.sources.logs import open_log
 from permway.sources.logs.dataframe import LogOrigin
 
@@ -52,6 +54,13 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
+class _FramedBlock:
+    batches: list[FrameBatch]
+    channels: frozenset[str]
+    fraction_read: float
+
+
+@dataclass(frozen=True, slots=True)
 class MeasuredBlock:
     """What one block of samples gave, and how much of the journey has been read."""
 
@@ -75,23 +84,58 @@ Measured = Generator[MeasuredBlock | JourneyEnd, None, None]
 
 def measure(task: Task) -> Measured:
     """A journey's measurements, block by block. Bad input is reported in the `JourneyEnd`, not raised."""
+    with closing(_framed(task)) as framed:
+        if task.has_spare_core:
+            with closing(_one_ahead(framed)) as ready:
+                yield from _measured(task, ready)
+        else:
+            yield from _measured(task, framed)
+
+
+@contextmanager
+def measuring_ahead(task: Task) -> Iterator[Measured]:
+    """As `measure`, but begun at once: one process reads and frames, and another measures."""
+
+    def received(items: Iterator[MeasuredBlock | JourneyEnd]) -> Measured:
+        try:
+            yield from items
+        except ProcessDiedError:
+            yield JourneyEnd(failure=f"{task.name}: the process that read it died")
+
+    with forked(_framed(task)) as framed, forked(_measured(task, framed)) as measured:
+        yield received(measured)
+
+
+def _measured(task: Task, framed: Iterator[_FramedBlock | JourneyEnd]) -> Measured:
+    # Loaded only now, so that reading has begun meanwhile.
+    from permway.measure.measurer import Measurer
+
+    measurer = None
+    for item in framed:
+        if isinstance(item, _FramedBlock):
+            measurer = measurer or Measurer(task.settings, item.channels)
+            yield MeasuredBlock(measurer.measure(item.batches), item.fraction_read)
+            continue
+        if measurer and item.failure is None:
+            yield MeasuredBlock(measurer.finish(), 1.0)
+        yield item
+
+
+def _framed(task: Task) -> Generator[_FramedBlock | JourneyEnd, None, None]:
     try:
         log = open_log(task.paths, task.options)
-        measurer = Measurer(task.settings, log.channels)
+        framer = Framer(task.settings, log.channels)
         coupling, end_s = CouplingWatch(task.settings), log.start_s
-        # Reading, framing and the rest share no state.
         blocks = _in_bulk(log.blocks())
         blocks = _one_ahead(blocks) if log.is_slow_to_read and task.has_spare_core else blocks
-        framed = ((block, measurer.frame(block)) for block in blocks)
-        with closing(blocks), closing(_one_ahead(framed) if task.has_spare_core else framed) as ready:
-            for number, (block, batches) in enumerate(ready, 1):
-                yield MeasuredBlock(measurer.measure(batches), log.fraction_read)
+        with closing(blocks):
+            for number, block in enumerate(blocks, 1):
+                yield _FramedBlock(list(framer.feed(block)), log.channels, log.fraction_read)
                 coupling.add(block)
                 end_s = block.until_s + (block.utc_offset_s or 0.0)
                 if number % _BLOCKS_PER_RELEASE == 0:
                     _release_free_memory()
-        _release_free_memory()
-        yield MeasuredBlock(measurer.finish(), 1.0)
+        yield _FramedBlock(list(framer.finish()), log.channels, 1.0)
         notes = [*log.notes, *coupling.notes()]
         yield JourneyEnd(None, log.dated, (log.start_s, end_s), sorted(log.channels), notes)
     except InputError as error:

@@ -9,23 +9,26 @@ from typing import NamedTuple, Self
 
 from permway.assess.ride.zones import ZoneStatistic, ZoneTally
 from permway.config.settings import Settings
-from permway.errors import InputError
 from permway.model.records import Comfort, Results, RideSection, SegmentResult, SegmentState
 from permway.model.surface import SurfaceResult
+from permway.replay.destination import (
+    ALERTS,
+    FAILURES,
+    FILES,
+    JOURNEY_TABLES,
+    JOURNEYS,
+    NOISE,
+    PROFILE,
+    REPORT,
+    STATES,
+    WORK_FOLDER,
+)
 from permway.replay.digest import Digest, JourneySummary
 from permway.replay.profile_file import ProfileWriter, join_profiles
 from permway.replay.record_files import RecordFile, join_lines, utc_text
 from permway.replay.report import write_report
 from permway.report.noise import ChannelNoise, channel_noise
 from permway.tables.writing import write_csv
-
-WORK_FOLDER = ".unfinished"
-PROFILE, ALERTS, REPORT = "profile.parquet", "alerts.jsonl", "report.html"
-SEGMENTS, RIDE, COMFORT, RIDE_ZONES = "segments.csv", "ride.csv", "comfort.csv", "ride_zones.csv"
-STATES, JOURNEYS, NOISE, FAILURES = "states.csv", "journeys.csv", "noise.csv", "failures.csv"
-SURFACE = "surface.csv"
-_JOURNEY_TABLES = (SEGMENTS, RIDE, COMFORT, SURFACE, RIDE_ZONES)
-FILES = (PROFILE, *_JOURNEY_TABLES, STATES, ALERTS, JOURNEYS, NOISE, FAILURES, REPORT)
 
 
 class Failure(NamedTuple):
@@ -49,21 +52,6 @@ class JourneyRow(NamedTuple):
     notes: str
 
 
-def result_paths(out: Path) -> set[Path]:
-    """The files that a replay into this folder replaces."""
-    return {(out / name).resolve() for name in FILES}
-
-
-def check_destination(out: Path, logs: Iterable[Path], called: str) -> None:
-    """Refuse a folder that cannot take the results. `called` is the user's name for it."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: {called} must be a folder, and this is a file")
-    replaced = result_paths(out)
-    for log in logs:
-        if log.resolve() in replaced:
-            raise InputError(f"{log}: the results would overwrite this log; choose another {called}")
-
-
 class JourneyFiles:
     """One journey's share of each file, in a folder of its own. The caller adds `ALERTS`."""
 
@@ -82,7 +70,7 @@ class JourneyFiles:
             self._segments, self._ride, self._comfort, self._surface, self._zones = (
                 opened.enter_context(RecordFile.open(folder / name, record, extra=("dated", "journey")))
                 for name, record in zip(
-                    _JOURNEY_TABLES,
+                    JOURNEY_TABLES,
                     (SegmentResult, RideSection, Comfort, SurfaceResult, ZoneStatistic),
                     strict=True,
                 )
@@ -126,7 +114,7 @@ def assemble(
     if len(parts) > 1:
         (folder := out / WORK_FOLDER / "joined").mkdir(exist_ok=True)
         join_profiles((part / PROFILE for part in parts), folder / PROFILE)
-        for name in (*_JOURNEY_TABLES, ALERTS):
+        for name in (*JOURNEY_TABLES, ALERTS):
             join_lines([part / name for part in parts], folder / name, headed=name != ALERTS)
     ordered = sorted(states, key=lambda state: (state.track, state.start_m))
     with RecordFile.open(folder / STATES, SegmentState) as file:

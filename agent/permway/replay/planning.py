@@ -1,22 +1,40 @@
 """Turns the paths that the user named into journeys, in time order, with the keys that a resume goes by."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from permway import __version__
 from permway.config.file import Config
 from permway.config.settings import Settings
 from permway.errors import InputError
-from permway.replay import output
+from permway.replay import destination
 from permway.replay.measuring import Task
 from permway.sources.logs import find_journeys
 from permway.sources.logs.dataframe import LogOrigin
 
+if TYPE_CHECKING:
+    from permway.store import Store
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReplayRequest:
+    """What to replay, and where to. `publish` sends what is queued in a store; without it nothing is."""
+
+    logs: Sequence[LogOrigin]
+    out: Path
+    config: Config
+    state: Path | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    publish: "Callable[[Store], object] | None" = None
+
 
 def plan_tasks(logs: Sequence[LogOrigin], out: Path, config: Config) -> list[Task]:
     """A task for each journey. Earlier results in `out` are never taken for logs."""
-    ours = output.result_paths(out)
+    ours = destination.result_paths(out)
     journeys = [
         paths
         for paths in find_journeys(logs, config.log)

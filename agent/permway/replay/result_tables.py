@@ -9,7 +9,7 @@ from typing import Any, get_args, get_type_hints
 import pandas as pd
 import pyarrow.parquet as pq
 
-from permway.replay import output, summary
+from permway.replay import destination, output, summary
 from permway.replay.digest import Digest
 from permway.replay.keywords import as_keywords
 from permway.replay.record_files import TIME_COLUMNS
@@ -51,7 +51,7 @@ class ResultTables:
 
     def profile(self) -> pd.DataFrame:
         """profile.parquet, whose times are epoch seconds."""
-        table = pq.read_table(owned_reader(self._files[output.PROFILE])).to_pandas()
+        table = pq.read_table(owned_reader(self._files[destination.PROFILE])).to_pandas()
         microseconds = (table["time"].where(table["dated"]) * 1e6).round().astype("Int64")
         dates = pd.to_datetime(microseconds, unit="us", utc=True).astype(_DATETIME)
         self._set_time(table, "time", dates, table["time"].mask(table["dated"]))
@@ -60,7 +60,7 @@ class ResultTables:
     def alerts(self) -> pd.DataFrame:
         """alerts.jsonl. The times of an undated alert count from 1970 there."""
         hints = {field.alias or name: field.annotation for name, field in Alert.model_fields.items()}
-        events = [json.loads(line) for line in self._files[output.ALERTS].splitlines()]
+        events = [json.loads(line) for line in self._files[destination.ALERTS].splitlines()]
         table = pd.DataFrame(
             {
                 name: _typed(pd.Series([event[name] for event in events], dtype=object), _dtype(hint))
@@ -76,7 +76,7 @@ class ResultTables:
         """The caveats of the whole run, then each journey's notes, then the logs that could not be used."""
         rows: list[tuple[int | None, str]] = [(None, caveat) for caveat in summary.caveats(self._digest)]
         rows += [(each.number, note) for each in self._digest.journeys.values() for note in each.notes]
-        failures = self.records(output.FAILURES, output.Failure)
+        failures = self.records(destination.FAILURES, output.Failure)
         rows += zip(failures["journey"], failures["message"], strict=True)
         table = pd.DataFrame(
             [(number, as_keywords(note)) for number, note in rows], columns=["journey", "note"]

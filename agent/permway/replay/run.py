@@ -1,247 +1,60 @@
-"""One replay: journeys measured anywhere, assessed here in time order, and each kept as it completes."""
+"""One replay: finds the journeys, decides where they are measured, and has them assessed here."""
 
 import os
-import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from permway.assess.assessor import Assessor
-from permway.config.file import Config
-from permway.errors import InputError
-from permway.memory import Changes, Draft
 from permway.model.progress import Progress, no_progress
-from permway.model.records import Results, SegmentState
-from permway.replay import output, scratch
-from permway.replay.digest import Digest, JourneySummary
-from permway.replay.measuring import JourneyEnd, Measured, Task, measure, measure_in_archive
-from permway.replay.planning import plan_tasks
-from permway.replay.state import ReplayState
-from permway.sources.logs.dataframe import LogOrigin
+from permway.replay import destination
+from permway.replay.measuring import Measured, Task, measure, measure_in_archive, measuring_ahead
+from permway.replay.planning import ReplayRequest, plan_tasks
 
 if TYPE_CHECKING:
-    from permway.locate.route import Route
-    from permway.store import Store
+    from permway.replay.assessing import Outcome
 
-# A part's record is named "storing" until its transaction has committed.
-_DONE, _STORING = "done", "storing"
-# A smaller log is hardly more than one block, so the two stages would have nothing to do at once.
-_SECOND_PROCESS_BYTES = 30_000_000
+# A smaller log is hardly more than one block, so the stages would have nothing to do at once.
+_FORKED_FROM_BYTES = 30_000_000
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ReplayRequest:
-    """What to replay, and where to. `publish` sends what is queued in a store; without it nothing is."""
-
-    logs: Sequence[LogOrigin]
-    out: Path
-    config: Config
-    state: Path | None = None
-    jobs: int | None = None
-    scheduler: str | None = None
-    publish: "Callable[[Store], object] | None" = None
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What a replay found. `resumed` counts the journeys that an interrupted one had completed."""
-
-    digest: Digest = field(default_factory=Digest)
-    failures: list[output.Failure] = field(default_factory=list)
-    states: list[SegmentState] = field(default_factory=list)
-    resumed: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class _Assessed:
-    """All that a resume needs of a journey, besides its part of the files."""
-
-    digest: Digest | None = None
-    changes: Changes = field(default_factory=dict)
-    failure: str | None = None
-
-
-def replay(request: ReplayRequest, progress: Progress = no_progress) -> Outcome:
+def replay(request: ReplayRequest, progress: Progress = no_progress) -> "Outcome":
     """If no journey can be read, the output folder and the state are left as they were."""
-    route = _load_route(request.config.route)
-    out = request.out
-    output.check_destination(out, [log for log in request.logs if isinstance(log, Path)], "--out")
-    tasks = plan_tasks(request.logs, out, request.config)
-    with _work_folder(out) as work:
-        # An outbox in the work folder lets a publication that broke off be resumed.
-        state_dir = request.state or (work / "outbox" if request.publish else None)
-        with ReplayState(state_dir, request.config, queue=request.publish is not None) as state:
-            run = _ReplayInProgress(request, route, state, tasks, progress)
-            parts, outcome = run.assess_all(), run.outcome
-            if not parts:
-                for task in tasks:
-                    shutil.rmtree(run.part_of(task))
-                return outcome
-            outcome.states = list(run.states())
-            folder = output.assemble(out, parts, outcome.digest, outcome.states, outcome.failures)
-            if request.publish is not None and state.store is not None:
-                try:
-                    request.publish(state.store)
-                except InputError as error:
-                    raise InputError(f"{error}; the same command resumes the replay") from error
-        (folder / _DONE).unlink(missing_ok=True)
-        output.deliver(folder, out)
-    return outcome
+    destination.check_destination(
+        request.out, [log for log in request.logs if isinstance(log, Path)], "--out"
+    )
+    tasks = plan_tasks(request.logs, request.out, request.config)
+    with ExitStack() as stack:
+        begun = stack.enter_context(measuring_ahead(tasks[0])) if _gains_by_forking(request, tasks) else None
+        # Loaded only now, so that a lone journey is being measured meanwhile.
+        from permway.replay.assessing import assess_and_write
+
+        return assess_and_write(request, tasks, partial(_measure, request, len(tasks) == 1, begun), progress)
 
 
-@contextmanager
-def _work_folder(out: Path) -> Iterator[Path]:
-    """It stays for as long as it holds work, which may also be that of an earlier, interrupted replay."""
-    work, out_is_new = out / output.WORK_FOLDER, not out.exists()
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        yield work
-    finally:
-        with suppress(OSError):
-            work.rmdir()
-            if out_is_new:
-                out.rmdir()
+def _gains_by_forking(request: ReplayRequest, tasks: list[Task]) -> bool:
+    is_lone_and_long = len(tasks) == 1 and tasks[0].size_bytes >= _FORKED_FROM_BYTES
+    has_cores = (request.jobs or _cores()) > 1 and request.scheduler is None
+    return is_lone_and_long and has_cores and sys.platform == "linux"
 
 
-def _load_route(path: Path | None) -> "Route | None":
-    if path is None:
-        return None
-    from permway.sources.route_file import load_route
+def _measure(
+    request: ReplayRequest, is_lone: bool, begun: Measured | None, tasks: list[Task], stack: ExitStack
+) -> Iterator[Measured]:
+    if begun:
+        return iter([begun])
+    jobs, address = min(request.jobs or _cores(), len(tasks)), request.scheduler
+    tasks = [replace(task, has_spare_core=jobs < _cores() and not address) for task in tasks]
+    if not tasks or (jobs == 1 and address is None):
+        return map(measure if is_lone else measure_in_archive, tasks)
+    from permway.replay.workers import ClusterWorkers, LocalWorkers, Workers, measure_elsewhere
 
-    return load_route(path)
-
-
-def _empty_digest(config: Config, route: "Route | None") -> Digest:
-    if route is None:
-        return Digest(config)
-    limits = config.limits.with_fra_classes(route.fra_classes())
-    return Digest(config.model_copy(update={"limits": limits}), frozenset(route.by_name))
-
-
-class _ReplayInProgress:
-    """Takes the journeys through measuring and assessing, and keeps each one as it completes."""
-
-    def __init__(
-        self,
-        request: ReplayRequest,
-        route: "Route | None",
-        state: ReplayState,
-        tasks: list[Task],
-        progress: Progress,
-    ) -> None:
-        self.outcome = Outcome(_empty_digest(request.config, route))
-        self._request, self._route, self._state, self._tasks = request, route, state, tasks
-        self._progress = progress
-        self._work = request.out / output.WORK_FOLDER
-        self._total_bytes = max(sum(task.size_bytes for task in tasks), 1)
-        self._done_bytes = 0
-
-    def part_of(self, task: Task) -> Path:
-        """The folder that holds one journey's share of the files."""
-        return self._work / f"{task.key}-{self._state.identity}"
-
-    def assess_all(self) -> list[Path]:
-        """Returns the folders of the journeys that have results."""
-        parts = []
-        while self.outcome.resumed < len(self._tasks) and self._is_done(self._tasks[self.outcome.resumed]):
-            self.outcome.resumed += 1
-        with ExitStack() as stack:
-            measured = self._measure(self._tasks[self.outcome.resumed :], stack)
-            for index, task in enumerate(self._tasks):
-                if index < self.outcome.resumed:
-                    (assessed,) = scratch.load_all(self.part_of(task) / _DONE)
-                    self._state.resume(assessed.changes, self.part_of(task) / output.ALERTS)
-                else:
-                    with closing(next(measured)) as items:
-                        assessed = self._assess(task, items)
-                self._done_bytes += task.size_bytes
-                if assessed.digest is None:
-                    self.outcome.failures.append(
-                        output.Failure(task.number, task.name, str(assessed.failure))
-                    )
-                else:
-                    self.outcome.digest.merge(assessed.digest)
-                    parts.append(self.part_of(task))
-        self._progress("Writing the report", 1.0)
-        return parts
-
-    def states(self) -> Iterator[SegmentState]:
-        """The state of every segment that is known, also from earlier replays."""
-        if self._route is not None or self._state.store is not None:
-            from permway.assess.history import stored_states
-
-            yield from stored_states(self._state.memory)
-
-    def _is_done(self, task: Task) -> bool:
-        part = self.part_of(task)
-        if (part / _STORING).exists() and self._state.last_stored() == task.key:
-            (part / _STORING).replace(part / _DONE)
-        return (part / _DONE).exists()
-
-    def _measure(self, tasks: list[Task], stack: ExitStack) -> Iterator[Measured]:
-        jobs = self._request.jobs or _cores()
-        if jobs > 1 and self._request.scheduler is None and _gains_by_second_process(self._tasks):
-            from permway.replay.second_process import measure_in_second_process
-
-            return map(measure_in_second_process, tasks)
-        jobs = min(jobs, len(tasks))
-        tasks = [
-            replace(task, has_spare_core=jobs < _cores() and not self._request.scheduler) for task in tasks
-        ]
-        if not tasks or (jobs == 1 and self._request.scheduler is None):
-            return map(measure if len(self._tasks) == 1 else measure_in_archive, tasks)
-        from permway.replay.workers import ClusterWorkers, LocalWorkers, Workers, measure_elsewhere
-
-        address = self._request.scheduler
-        workers: Workers = LocalWorkers(jobs) if address is None else ClusterWorkers(address)
-        stack.callback(workers.close)
-        return measure_elsewhere(tasks, self._work, workers)
-
-    def _assess(self, task: Task, items: Measured) -> _Assessed:
-        # The journey works on a draft, so one that fails half-way leaves no trace in the state.
-        draft = Draft(self._state.memory)
-        assessor = Assessor(task.settings, self._route, draft)
-        journey, folder = JourneySummary(number=task.number, name=task.name), self.part_of(task)
-        outgoing: list[Results] = []
-        with output.JourneyFiles(folder, journey, task.settings) as part:
-            for item in items:
-                if isinstance(item, JourneyEnd):
-                    journey.dated, journey.channels, journey.notes = item.dated, item.channels, item.notes
-                    journey.start_s, journey.end_s = item.span_s
-                    break
-                results = assessor.assess(item.measurements)
-                draft.apply(results.changes)
-                part.add(results)
-                outgoing.append(self._state.to_send(results))
-                self._progress(
-                    task.paths[0].name,
-                    (self._done_bytes + item.fraction_read * task.size_bytes) / self._total_bytes,
-                )
-        assert isinstance(item, JourneyEnd)
-        if item.failure is not None:
-            assessed = _Assessed(failure=item.failure)
-            self._save(assessed, folder / _DONE)
-            return assessed
-        part.digest.add_open_alerts(journey, assessor.open_alerts())
-        assessed = _Assessed(part.digest, draft.take_changes() if journey.dated else {})
-        with self._state.storing(task.key, assessed.changes, outgoing, folder / output.ALERTS):
-            self._save(assessed, folder / _STORING)
-        with suppress(FileNotFoundError):
-            (folder / _STORING).replace(folder / _DONE)
-        return assessed
-
-    def _save(self, assessed: _Assessed, path: Path) -> None:
-        # A lone journey that touches no store can simply be replayed again.
-        if len(self._tasks) > 1 or self._state.store is not None:
-            with scratch.appearing_whole(path) as file:
-                scratch.dump(assessed, file)
-
-
-def _gains_by_second_process(tasks: list[Task]) -> bool:
-    return sys.platform == "linux" and len(tasks) == 1 and tasks[0].size_bytes >= _SECOND_PROCESS_BYTES
+    workers: Workers = LocalWorkers(jobs) if address is None else ClusterWorkers(address)
+    stack.callback(workers.close)
+    return measure_elsewhere(tasks, request.out / destination.WORK_FOLDER, workers)
 
 
 def _cores() -> int:

@@ -2,10 +2,7 @@
 
 import gc
 import multiprocessing
-import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -16,15 +13,12 @@ from permway import __version__
 from permway.errors import InputError, require_extra
 from permway.replay import scratch
 from permway.replay.allocator import reuse_freed_memory
+from permway.replay.forking import ProcessDiedError, follow_parent
 from permway.replay.measuring import JourneyEnd, Measured, Task, measure_to_file
 
 # A scheduler answers at once if it is there, but its workers may still be starting.
 _CONNECT_S = 10
 _FIRST_WORKER_S = 60
-
-
-class _WorkerDiedError(Exception):
-    pass
 
 
 class Workers(Protocol):
@@ -67,7 +61,7 @@ class LocalWorkers:
             try:
                 alone.submit(measure_to_file, task, path, __version__).result()
             except BrokenProcessPool as error:
-                raise _WorkerDiedError from error
+                raise ProcessDiedError from error
 
     def close(self) -> None:
         for worker in multiprocessing.active_children():
@@ -85,18 +79,6 @@ def _start_worker() -> None:
     reuse_freed_memory()
     # Modules live to the end, so the collector need not walk them again and again.
     gc.freeze()
-
-
-def follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
-
-    def end_with_parent() -> None:
-        if (parent := multiprocessing.parent_process()) is not None:
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 class ClusterWorkers:
@@ -133,7 +115,7 @@ class ClusterWorkers:
         try:
             future.result()
         except self._dask.KilledWorker as error:
-            raise _WorkerDiedError from error
+            raise ProcessDiedError from error
         except InputError:
             raise
         except Exception as error:
@@ -158,7 +140,7 @@ def measure_elsewhere(tasks: Sequence[Task], work: Path, workers: Workers) -> It
             if future is not None:
                 workers.wait(future, task, path)
             yield from scratch.load_all(path)
-        except _WorkerDiedError:
+        except ProcessDiedError:
             yield JourneyEnd(failure=f"{task.name}: the process that read it died, repeatedly")
         finally:
             path.unlink(missing_ok=True)

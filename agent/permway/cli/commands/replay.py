@@ -49,8 +49,8 @@ def replay(
     gc.disable()
     from permway.config.file import Config, load_config
     from permway.replay import run
-    from permway.replay.output import FAILURES, REPORT
-    from permway.replay.summary import summary_lines
+    from permway.replay.destination import FAILURES, REPORT
+    from permway.replay.planning import ReplayRequest
     from permway.report.words import counted
 
     gc.freeze()
@@ -70,11 +70,13 @@ def replay(
         from permway.onboard.publishing import publish_backlog
 
         sender = partial(publish_backlog, mqtt=loaded.mqtt, vehicle=loaded.vehicle_id)
-    request = run.ReplayRequest(
+    request = ReplayRequest(
         logs=logs, out=out, config=loaded, state=state, jobs=jobs, scheduler=scheduler, publish=sender
     )
     with progress_bar("Finding logs") as progress:
         outcome = run.replay(request, progress)
+    from permway.replay.summary import summary_lines
+
     messages = [failure.message for failure in outcome.failures]
     if outcome.digest.journeys:
         if outcome.resumed:

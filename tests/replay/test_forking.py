@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from permway.config.file import Config
-from permway.replay import measuring, run, second_process
+from permway.measure.frames.framer import Framer
+from permway.measure.measurer import Measurer
+from permway.replay import forking, measuring, run
 from permway_sim.files import write_route
 from tests.support.replays import assert_same_results, dipped_track, write_day
 
@@ -23,7 +25,7 @@ def journey(tmp_path_factory):
 @pytest.fixture
 def replay(journey, tmp_path, monkeypatch):
     """Replays the short log as a long one is, in more blocks than can wait at once."""
-    monkeypatch.setattr(run, "_SECOND_PROCESS_BYTES", 0)
+    monkeypatch.setattr(run, "_FORKED_FROM_BYTES", 0)
     monkeypatch.setattr(measuring, "_BULK_ROWS", 1)
     monkeypatch.setattr("permway.sources.logs.parquet.BATCH_ROWS", 2000)
 
@@ -38,23 +40,24 @@ def replay(journey, tmp_path, monkeypatch):
     assert not multiprocessing.active_children()
 
 
-def test_two_processes_give_the_results_of_one(replay, tmp_path):
+def test_three_processes_give_the_results_of_one(replay, tmp_path):
     children = []
     replay(1)
     replay(2, progress=lambda *_: children.append(len(multiprocessing.active_children())))
-    assert sum(children) > 2 * second_process._SLOTS
+    assert sum(children) > 4 * forking._SLOTS
     assert_same_results(tmp_path / "2", tmp_path / "1")
 
 
-def test_its_death_fails_the_journey_and_writes_nothing(replay, tmp_path, monkeypatch):
-    monkeypatch.setattr(measuring.Measurer, "finish", lambda _: os._exit(1))
+@pytest.mark.parametrize("stage", [Framer, Measurer])
+def test_the_death_of_either_fails_the_journey_and_writes_nothing(replay, tmp_path, monkeypatch, stage):
+    monkeypatch.setattr(stage, "finish", lambda _: os._exit(1))
     (failure,) = replay(2).failures
     assert failure.message.endswith("log.parquet: the process that read it died")
     assert not (tmp_path / "2").exists()
 
 
 def test_an_unexpected_error_arrives_with_its_traceback(replay, monkeypatch):
-    monkeypatch.setattr(measuring.Measurer, "finish", lambda _: 1 / 0)
+    monkeypatch.setattr(Measurer, "finish", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError) as raised:
         replay(2)
     assert "measurer.finish()" in raised.value.__notes__[0]
