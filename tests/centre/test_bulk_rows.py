@@ -7,8 +7,9 @@ from sqlalchemy import select
 
 from permway.assess.history import DUPLICATE_PASS_S
 from permway.centre import results
+from permway.centre.bulk_rows import plain_rows, replace_rows, update_by_id
 from permway.centre.database import Database, database_url
-from permway.centre.schema import passes
+from permway.centre.schema import checkpoints, passes, segments
 from tests.support.centre import on_day, segment
 
 
@@ -44,3 +45,27 @@ def test_values_are_stored_exactly(tmp_path, url):
     (found,) = stored(tmp_path, url, [row])
     assert found._asdict() == {name: row[name] for name in found._fields}
     assert (found.sd_mm, found.d2_peak_mm) == (1 / 3, None)
+
+
+def test_rows_are_updated_and_replaced_exactly(tmp_path, url):
+    every_byte = bytes(range(256))
+    with closing(Database(database_url(tmp_path, url))) as database:
+        ids = database.ids(
+            segments, ("track", "start_m", "end_m"), [("a", n, n + 1.0) for n in (0.0, 1.0, 2.0)]
+        )
+        first, second, untouched = ids.values()
+        changes = [
+            {"key": first, "sd_mm": 1 / 3, "state": every_byte, "weeks": b"", "status": 'ü "7" \\ %s'},
+            {"key": second, "sd_mm": None, "state": None, "weeks": b"\0", "status": None},
+        ]
+        with database.write() as connection:
+            update_by_id(connection, segments, changes)
+            for state in (b"old", every_byte):
+                saved = {"segment_id": first, "week": 1, "measured_s": len(state) / 7, "state": state}
+                replace_rows(connection, checkpoints, [saved])
+            query = select(segments.c.id, segments.c["sd_mm", "state", "weeks", "status"])
+            assert set(plain_rows(connection, query)) == {
+                *(tuple(change.values()) for change in changes),
+                (untouched, None, None, None, None),
+            }
+            assert [row._asdict() for row in plain_rows(connection, select(checkpoints))] == [saved]

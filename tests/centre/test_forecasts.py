@@ -1,13 +1,19 @@
 """One due date, from the code of `permway forecast`, wherever the centre shows one."""
 
 import io
+import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from permway.centre import forecasting
+from permway.centre.collector import catch_up
 from permway.centre.forecasts import stored_forecasts, stored_tampings
+from permway.centre.intake import Intake
+from permway.centre.parsing import Delivery
 from permway.forecast.auto.model import fit_auto
 from permway.forecast.histories import from_frame
 from permway.forecast.plan import PlanRequest, make_plan
@@ -149,3 +155,21 @@ def test_a_forecast_alert_in_autumn_stands_only_if_the_winter_will_reach_the_lim
     centre.take(Vehicle("unit-b").alert(80.0, 50.0, days[-1], **FORECAST))
     take(centre, days, {0: calm_mm + heave_mm(days)})
     assert [alert["value"] for alert in centre.api.alerts()] == pytest.approx(days_left, abs=10)
+
+
+def test_forecasts_give_way_to_a_backlog_but_never_stop(centre, monkeypatch):
+    batch = Vehicle("unit-a").batch(*(segment(n * forecasting.STRETCH_M, on_day(0)) for n in range(3)))
+    Intake(centre.database, centre.limits).take([Delivery(*wire(batch))], time.time())
+    catch_up(centre.database, centre.limits, time.time())
+    now = SimpleNamespace(time_s=0.0, is_behind=True)
+    monkeypatch.setattr(forecasting, "time", SimpleNamespace(monotonic=lambda: now.time_s, time=time.time))
+    forecaster = forecasting.Forecaster(centre.database, lambda: now.is_behind)
+    for now.time_s, now.is_behind, expected in (
+        (1.0, True, 0),
+        (6.0, True, 1),
+        (7.0, True, 1),
+        (7.0, False, 3),
+    ):
+        forecaster.work_if_rested(time.time())
+        with centre.database.read() as connection:
+            assert len(stored_forecasts(connection, on_day(1))) == expected

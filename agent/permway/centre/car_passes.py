@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, true, update
 
 from permway.assess.history import DUPLICATE_PASS_S
-from permway.assess.matching import FARTHEST_MATCH_M
 from permway.centre import results
-from permway.centre.database import among, count, execute_plainly, lock_defects
+from permway.centre.bulk_rows import add_rows
+from permway.centre.database import among, count, lock_defects
 from permway.centre.gains import CAR_VEHICLE
 from permway.centre.results import Columns
 from permway.centre.schema import checkpoints, defects, imported_passes, passes, segments
+from permway.centre.segment_updates import NEAR_SEGMENT
 from permway.model.segment_grid import settled_length_m
 from permway.model.units import SECONDS_PER_DAY
 
@@ -156,7 +157,7 @@ def store(connection: Connection, rows: list[Columns], ids: Mapping[Any, int], i
     results.store_passes(connection, rows, ids)
     count(connection, "segment_results", len(rows))
     kept = [{name: row[name] for name in _KEPT} | {"import_id": import_id} for row in rows]
-    execute_plainly(connection, imported_passes.insert(), kept)
+    add_rows(connection, imported_passes, kept)
 
 
 def remove(connection: Connection, import_id: int) -> tuple[int, bool]:
@@ -177,13 +178,10 @@ def remove(connection: Connection, import_id: int) -> tuple[int, bool]:
 
 def _doubt_clearings(connection: Connection, import_id: int) -> None:
     """A defect that was shown good by a withdrawn pass, or after one, has its clearing worked out again."""
-    near = defects.c.chainage_m.between(
-        segments.c.start_m - FARTHEST_MATCH_M, segments.c.end_m + FARTHEST_MATCH_M
-    )
     touched = (
         select(defects.c.id)
         .join_from(imported_passes, segments, segments.c.id == imported_passes.c.segment_id)
-        .join(defects, (defects.c.track == segments.c.track) & near)
+        .join(defects, NEAR_SEGMENT)
         .where(imported_passes.c.import_id == import_id, defects.c.cleared_s >= imported_passes.c.time_s)
     )
     lock_defects(connection)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, null, select, update
 
-from permway.centre.database import counter, upsert
+from permway.centre.database import among, counter, upsert
 from permway.centre.schema import counters, streams, vehicles
 from permway.uplink.messages import VehicleStatus
 
@@ -125,7 +125,7 @@ class MessageDating:
             select(streams.c.id, streams.c.clock, vehicles.c.clock_ahead_s)
             .add_columns(vehicles.c.name, vehicles.c.has_own_time)
             .join(vehicles, vehicles.c.name == streams.c.vehicle)
-            .where(streams.c.id.in_(stream_ids))
+            .where(among(connection, streams.c.id, stream_ids))
         )
         self._streams = {row.id: row for row in connection.execute(query).all()}
         self._has_own_time = {row.name: bool(row.has_own_time) for row in self._streams.values()}

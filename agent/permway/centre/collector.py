@@ -30,6 +30,8 @@ _TICK_S = 1.0
 _STARVED_S = 5.0
 # The longest wait for a message, which is also how soon a stop is noticed.
 _IDLE_S = 0.1
+# With no idle moment for this long, it has more to do than ordinary running brings.
+_BUSY_S = 0.3
 # Mosquitto lets an MQTT 3.1.1 client have this many unacknowledged.
 _BACKLOG_MESSAGES = 20
 # A stopped collector's row is removed after this long.
@@ -95,6 +97,11 @@ class Collector:
         self._told: str | None = ""
         self._has_work = True
         self._has_backlog = False
+        self._idle_s = time.monotonic()
+
+    def is_behind(self) -> bool:
+        """Whether messages or segment states have been waiting without a break. Any thread may ask."""
+        return time.monotonic() > self._idle_s + _BUSY_S
 
     def run(self, stop: threading.Event) -> None:
         """Collect until told to stop. No failure ends it."""
@@ -131,6 +138,8 @@ class Collector:
         if self._has_work and (not self._has_backlog or time.monotonic() > self._worked_s + _STARVED_S):
             self._has_work = catch_up(self._database, self._limits, time.time())
             self._worked_s = time.monotonic()
+        if not self._has_work:
+            self._idle_s = time.monotonic()
 
     def _tick(self, problem: str | None, now_s: float) -> None:
         """The upkeep: gaps, requests to vehicles, expired shelving and the heartbeat."""

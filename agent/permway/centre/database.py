@@ -4,11 +4,9 @@ import json
 import re
 import sqlite3
 import threading
-from collections import namedtuple
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, lru_cache
-from operator import itemgetter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +20,6 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
-    Dialect,
-    Select,
     Table,
     any_,
     bindparam,
@@ -33,7 +29,6 @@ from sqlalchemy import (
     literal,
     make_url,
     select,
-    update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import (
@@ -145,10 +140,14 @@ class Database:
             self._one_writer = threading.Lock()
             arguments = {"timeout": 30, "isolation_level": None}
             self.engine = create_engine(url, connect_args=arguments, max_overflow=50)
-            event.listen(self.engine, "connect", _set_pragmas)
+            # A connection loses its cached pages whenever another writes, so one does all the writing.
+            self._writing = create_engine(url, connect_args=arguments, pool_size=1, max_overflow=0)
+            for engine in (self.engine, self._writing):
+                event.listen(engine, "connect", _set_pragmas)
         else:
             self.engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
             event.listen(self.engine, "connect", _set_planning)
+            self._writing = self.engine
         with explained(name_of(url)), self.write() as connection:
             migrate(connection)
 
@@ -169,7 +168,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, durable once the block ends."""
-        with self._one_writer, self.engine.begin() as connection:
+        with self._one_writer, self._writing.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -186,11 +185,9 @@ class Database:
         def learn(missing: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
             # All of a track or a vehicle at once, since its other rows will soon be wanted too.
             same = table.c[columns[0]].in_({key[0] for key in missing})
-            with self.read() as connection:
-                rows = connection.execute(
-                    select(table.c.id, *(table.c[name] for name in columns)).where(same)
-                )
-                known.update((tuple(key), row_id) for row_id, *key in rows.all())
+            query = select(table.c.id, *(table.c[name] for name in columns)).where(same)
+            with self.read() as connection, connection.execute(query) as result:
+                known.update({row[1:]: row[0] for row in result.cursor.fetchall()})
             return [key for key in missing if key not in known]
 
         if (missing := sorted({key for key in keys if key not in known})) and (missing := learn(missing)):
@@ -199,9 +196,15 @@ class Database:
             learn(missing)
         return known
 
+    def write_back(self) -> None:
+        """Copy SQLite's write-ahead log into its file, which would otherwise hold up a commit."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     def close(self) -> None:
         """Close the pooled connections."""
         self.engine.dispose()
+        self._writing.dispose()
 
 
 def _set_pragmas(connection: Any, _record: object) -> None:
@@ -264,51 +267,17 @@ def insert_new(connection: Connection, table: Table, rows: Sequence[Values]) -> 
         connection.execute(insert(connection, table).on_conflict_do_nothing(), rows)
 
 
-def execute_plainly(connection: Connection, statement: Any, rows: Sequence[Values]) -> None:
-    """For many rows of numbers, text and bytes, which SQLAlchemy's work on each value would slow."""
-    if not rows:
-        return
-    text, names = _compiled(statement, connection.dialect, tuple(rows[0]))
-    connection.exec_driver_sql(text, list(map(itemgetter(*names), rows) if names else rows))
+def replacing(statement: Any, names: Iterable[str]) -> Any:
+    """An INSERT that sets the named columns of a row whose primary key exists."""
+    table = statement.table
+    changed = {name: statement.excluded[name] for name in names if not table.c[name].primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
 
-@lru_cache(maxsize=64)
-def _compiled(statement: Any, dialect: Dialect, names: tuple[str, ...]) -> tuple[str, Sequence[str] | None]:
-    """Remembered for a statement that is built once, since a wide one takes milliseconds."""
-    compiled = statement.compile(
-        dialect=dialect, column_keys=[name for name in names if name in statement.table.c]
-    )
-    return str(compiled), compiled.positiontup
-
-
-def plain_rows(connection: Connection, query: Select[Any]) -> list[Any]:
-    """Rows of numbers, text and bytes as named tuples, which are far quicker to read than a `Row`."""
-    with connection.execute(query) as result:
-        return list(map(_row_type(tuple(result.keys()))._make, result.cursor.fetchall()))
-
-
-@cache
-def _row_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("PlainRow", names)
-
-
-def update_by_id(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
-    """Set plain values in many rows. Each names the same columns, and its row's id as `key`."""
-    execute_plainly(connection, _by_id(table), rows)
-
-
-@cache
-def _by_id(table: Table) -> Any:
-    return update(table).where(table.c.id == bindparam("key"))
-
-
-def upsert(connection: Connection, table: Table, rows: Sequence[Values], *, plain: bool = False) -> None:
+def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
     """Add rows, or set the given columns where the primary key exists."""
     if rows:
-        statement = insert(connection, table)
-        changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
-        statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
-        (execute_plainly if plain else Connection.execute)(connection, statement, rows)
+        connection.execute(replacing(insert(connection, table), rows[0]), rows)
 
 
 def count(connection: Connection, name: str, amount: int = 1) -> None:

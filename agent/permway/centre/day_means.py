@@ -24,8 +24,9 @@ from sqlalchemy import (
     select,
 )
 
+from permway.centre.bulk_rows import replace_rows
 from permway.centre.condition import trusted_passes
-from permway.centre.database import among, upsert
+from permway.centre.database import among
 from permway.centre.gains import Calibrations, load_calibrations, on_fleet_scale
 from permway.centre.schema import metadata, passes, segments
 from permway.centre.summaries import OldPass, summarised
@@ -126,7 +127,7 @@ def store_means(connection: Connection, ids: Collection[int], sums: pd.DataFrame
         if known.pop((key["segment_id"], key["block"]), None) != own.tobytes():
             last_day_s = float(own["time_s"][-1] // SECONDS_PER_DAY * SECONDS_PER_DAY)
             changed.append(key | {"last_day_s": last_day_s, "means": own.tobytes()})
-    upsert(connection, day_means, changed, plain=True)
+    replace_rows(connection, day_means, changed)
     if known:
         same = day_means.c.segment_id == bindparam("key"), day_means.c.block == bindparam("number")
         connection.execute(delete(day_means).where(*same), [{"key": key, "number": n} for key, n in known])

@@ -1,7 +1,7 @@
 """Keeps the stored forecasts current, a stretch of track at a time, by the code of `permway forecast`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -29,23 +29,26 @@ STRETCH_M = 10_000.0
 HISTORY_YEARS = 8.0
 # After a round of about this long the job rests for some times as long, so that it never holds up alerts.
 _ROUND_S, _REST_SHARE = 1.0, 4.0
+# While the collector is behind, one stretch is forecast this often.
+_GIVE_WAY_S = 5.0
 _STRETCH = func.floor(segments.c.start_m / STRETCH_M)
 
 
 class Forecaster:
-    """The background job."""
+    """The background job. It gives way while the collector `is_behind`, since they share one core."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._rested_s = database, 0.0
+    def __init__(self, database: Database, is_behind: Callable[[], bool]) -> None:
+        self._database, self._is_behind, self._rested_s = database, is_behind, time.monotonic()
 
     def work_if_rested(self, _now_s: float) -> None:
         """One round, unless the last was too recent."""
-        if (began_s := time.monotonic()) >= self._rested_s:
-            refresh_forecasts(self._database)
+        began_s = time.monotonic()
+        if began_s >= self._rested_s + (_GIVE_WAY_S if self._is_behind() else 0.0):
+            refresh_forecasts(self._database, self._is_behind)
             self._rested_s = time.monotonic() + _REST_SHARE * (time.monotonic() - began_s)
 
 
-def refresh_forecasts(database: Database) -> int:
+def refresh_forecasts(database: Database, must_stop: Callable[[], bool] = lambda: False) -> int:
     """Forecast some of the stretches that have changed, the longest waiting first. Returns how many."""
     waiting = (
         select(segments.c.track, _STRETCH.label("stretch"))
@@ -57,7 +60,7 @@ def refresh_forecasts(database: Database) -> int:
     with database.read() as connection:
         stretches = connection.execute(waiting).all()
     done, deadline_s = 0, time.monotonic() + _ROUND_S
-    while done < len(stretches) and (not done or time.monotonic() < deadline_s):
+    while done < len(stretches) and not (done and (must_stop() or time.monotonic() > deadline_s)):
         _refresh(database, *stretches[done])
         done += 1
     return done

@@ -13,7 +13,7 @@ import pandas as pd
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from permway.assess.kalman import Pass
-from permway.centre.database import plain_rows
+from permway.centre.bulk_rows import plain_rows
 from permway.centre.gain_steps import find_steps
 from permway.centre.schema import gains, passes, segments
 from permway.model.records import Status

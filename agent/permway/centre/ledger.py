@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, select, update
 
-from permway.centre.bulk_rows import add_rows
-from permway.centre.database import among, count, insert, insert_new, upsert
+from permway.centre.bulk_rows import add_rows, added_rows
+from permway.centre.database import among, count, insert_new, upsert
 from permway.centre.schema import digests, receipts, requests, streams, vehicles
 from permway.uplink.messages import Request, Resend, Topic
 
@@ -73,8 +73,7 @@ def admit(connection: Connection, arrivals: Collection[Arrival], now_s: float) -
         return set()
     # Sorted, so that collectors holding the same duplicates wait for each other in one order.
     rows = [arrival._asdict() for arrival in sorted(arrivals)]
-    statement = insert(connection, digests).on_conflict_do_nothing().returning(*digests.c)
-    added = {Arrival(*row) for row in connection.execute(statement, rows).all()}
+    added = {Arrival(*row) for row in added_rows(connection, digests, rows)}
     note_arrived(connection, [(arrival.stream_id, arrival.seq) for arrival in added], now_s)
     return added
 
@@ -129,7 +128,9 @@ def settle(connection: Connection, now_s: float) -> None:
         arrived[stream_id].append((seq, seq))
         latest_s[stream_id] = max(received_s, latest_s.get(stream_id, 0.0))
     changes, contact_s = [], {}
-    for stream in connection.execute(select(streams).where(streams.c.id.in_(arrived) | streams.c.unsettled)):
+    for stream in connection.execute(
+        select(streams).where(among(connection, streams.c.id, arrived) | streams.c.unsettled)
+    ):
         received = merged(stream.received, arrived.get(stream.id))
         last_seq = max(stream.last_seq or 0, received[-1][1] if received else 0)
         missing = holes(merged(received, stream.gone), last_seq)

@@ -29,7 +29,7 @@ _SHARE_PREFIX = "$share/permway-centre/"
 _SESSION_S = 7 * 86_400
 _RETRY_S = 0.5
 # A batch is committed at once, so these bound how long an alert can wait behind one.
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 700_000
+_BATCH_MESSAGES, _BATCH_BYTES = 1000, 1_500_000
 
 
 class BrokerSubscription:

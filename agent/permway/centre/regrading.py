@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, union, update
+from sqlalchemy import Connection, select, union, update
 
-from permway.centre.database import counter, execute_plainly, lock_defects, upsert
+from permway.centre.bulk_rows import update_by_id
+from permway.centre.database import counter, lock_defects, upsert
 from permway.centre.schema import counters, defects, reports, segments, sightings, vehicles
 from permway.centre.segment_limits import segment_limit_mm
 from permway.centre.track_limits import TrackLimits
@@ -27,7 +28,7 @@ def regrade_if_changed(connection: Connection, limits: TrackLimits) -> None:
             # Folding the last week again gives the segment its new due date.
             refold_s = segment.measured_s if segment.refold_s is None else segment.refold_s
             changes.append({"key": segment.id, "limit_mm": limit_mm, "refold_s": refold_s})
-    execute_plainly(connection, update(segments).where(segments.c.id == bindparam("key")), changes)
+    update_by_id(connection, segments, changes)
     lock_defects(connection)
     connection.execute(update(defects).where(_MEASURED).values(stale=True))
 

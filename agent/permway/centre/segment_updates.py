@@ -17,7 +17,8 @@ from sqlalchemy import ColumnElement, Connection, Double, Row, cast, delete, fun
 
 from permway.assess.kalman import FilterState, KnownUpdates, Pass, fold, updates_ahead
 from permway.assess.matching import FARTHEST_MATCH_M
-from permway.centre.database import among, counter, lock_defects, plain_rows, update_by_id, upsert
+from permway.centre.bulk_rows import plain_rows, replace_rows, update_by_id
+from permway.centre.database import among, counter, lock_defects
 from permway.centre.gains import calibrated, load_calibrations
 from permway.centre.schema import (
     LEVEL_RESTORED,
@@ -107,7 +108,7 @@ def add_new_passes(connection: Connection, limits: TrackLimits) -> int:
         .where(among(connection, waiting_passes.c.segment_id, ids))
         .returning(*waiting_passes.c)
     )
-    for segment_id, time_s in connection.execute(taken).all():
+    for segment_id, time_s in plain_rows(connection, taken):
         earliest_s[segment_id] = min(time_s, earliest_s.get(segment_id, math.inf))
     in_order, late = [], []
     for row in rows:
@@ -214,7 +215,7 @@ def _update_states(
         if trusted and progress.state:
             raise_if_rough(connection, segment, changes[-1], progress.state, trusted[-1])
     update_by_id(connection, segments, changes)
-    upsert(connection, checkpoints, new_checkpoints, plain=True)
+    replace_rows(connection, checkpoints, new_checkpoints)
 
 
 def maintained_s(connection: Connection, rows: Sequence[Row[Any]]) -> dict[int, list[float]]:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 # How often each background job looks for work. A notice is urgent, and a gain is not.
 _CALIBRATE_S, _FORECAST_S, _NOTIFY_S = 3.0, 0.5, 0.2
-_DISTRIBUTE_S = 0.5
+_DISTRIBUTE_S, _WRITE_BACK_S = 0.5, 0.1
 _SUMMARISE_S = 60.0
 # A job waits this long after the database was away, and longer after a fault that would only repeat.
 _DATABASE_RETRY_S, _FAULT_RETRY_S = 5.0, 30.0
@@ -166,9 +166,11 @@ def running_centre(config: CentreConfig) -> Iterator[str]:
 
         start(collector.run, stop)
         start(_repeat, lambda now_s: calibrate_if_due(database, now_s), _CALIBRATE_S, stop)
-        start(_repeat, Forecaster(database).work_if_rested, _FORECAST_S, stop)
+        start(_repeat, Forecaster(database, collector.is_behind).work_if_rested, _FORECAST_S, stop)
         distributor = stack.enter_context(closing(Distributor(database, config, name)))
         start(_repeat, distributor.work, _DISTRIBUTE_S, stop)
+        if database.is_sqlite:
+            start(_repeat, lambda _: database.write_back(), _WRITE_BACK_S, stop)
         if config.keep_whole_days:
             start(_repeat, Summariser(database, config.keep_whole_days).work_and_rest, _SUMMARISE_S, stop)
         if notifier:
