@@ -79,7 +79,7 @@ def agent_load(folder, broker, track, wires):
                 agent.terminate()
     with Store(folder / "state", read_only=True) as store:
         segments = len(list(store.items("segments")))
-    return f"{share:.1%} of a core, {memory_mb:.0f} MB, {segments} segments measured"
+    return f"{share:.2%} of a core, {memory_mb:.0f} MB, {segments} segments measured"
 
 
 def load(root):

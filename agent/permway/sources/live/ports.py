@@ -12,6 +12,10 @@ import serial
 
 # Bounds one read, so that a flood cannot hold the thread.
 MAX_READ_BYTES = 262_144
+# Asking for more at once would have the allocator map fresh pages for each read.
+_ONE_READ_BYTES = 65_536
+# A serial port hands over just under 4 kB at a time. After a shorter read, nothing more is waiting.
+_FULL_TERMINAL_BYTES = 4000
 # The server is on the train's own network.
 CONNECT_TIMEOUT_S = 3.0
 # Waiting for the first byte spares a slow device, such as a receiver, most wake-ups.
@@ -46,10 +50,10 @@ def _poller(descriptor: int) -> "select.poll":
 def _drain(poller: "select.poll", descriptor: int) -> bytes:
     data = b""
     while len(data) < MAX_READ_BYTES and poller.poll(0 if data else FIRST_BYTE_MS):
-        more = os.read(descriptor, MAX_READ_BYTES)
+        more = os.read(descriptor, _ONE_READ_BYTES)
         if not more and not data:
             raise ConnectionError("disconnected")
-        if not more:
-            break
         data += more
+        if len(more) < _FULL_TERMINAL_BYTES:
+            break
     return data

@@ -1,12 +1,10 @@
 """The thread that keeps one device open and stamps what arrives."""
 
 import os
-import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from errno import EAGAIN
 from typing import Generic
 
@@ -41,12 +39,14 @@ class Reader(threading.Thread, Generic[Chunk]):
         self._lock = threading.Lock()
         self._chunks: deque[tuple[float, Chunk, bool]] = deque()
         self._backlog = 0
-        self._prompts: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # Free while a prompt waits. A bare lock is the cheapest thing to wait on, forty times a second.
+        self._prompted = threading.Lock()
+        self._prompted.acquire()
 
     def prompt(self) -> None:
         """Read now, without waiting for the next turn."""
-        if self._prompts.empty():
-            self._prompts.put(None)
+        if self._prompted.locked():
+            self._prompted.release()
 
     def take(self) -> deque[tuple[float, Chunk, bool]]:
         """The chunks so far, each with its arrival time and whether something is missing before it."""
@@ -83,8 +83,7 @@ class Reader(threading.Thread, Generic[Chunk]):
             elif began_s - heard_s > self._reopen_after_s:
                 raise TimeoutError(f"nothing received for {self._reopen_after_s:g} s")
             self.polled_s = began_s
-            with suppress(queue.Empty):
-                self._prompts.get(timeout=POLL_S)
+            self._prompted.acquire(timeout=POLL_S)
 
     def put(self, arrival_s: float, chunk: Chunk, after_break: bool) -> None:
         """Queue a chunk. Beyond the adapter's backlog limit, the oldest are dropped."""
