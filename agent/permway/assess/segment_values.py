@@ -27,14 +27,16 @@ _SMALLEST_SD_MM, _SMALLEST_ERROR_MM = 0.01, 0.002  # so that perfect track still
 class _Statistics:
     """Per segment, over the rows that were measured. NaN where too few were."""
 
-    def __init__(self, starts: Ints, rows_per_segment: Ints) -> None:
+    def __init__(self, starts: Ints, rows: int, rows_per_segment: Ints) -> None:
         self._starts, self._fewest = starts, _LEAST_COVERAGE * rows_per_segment
+        self._rows = np.diff(starts, append=rows)
 
     def count(self, values: Floats) -> Floats:
-        return np.add.reduceat(values == values, self._starts, dtype=np.int32)
+        known = values == values
+        return self._rows if known.all() else np.add.reduceat(known, self._starts, dtype=np.int32)
 
     def mean(self, values: Floats) -> Floats:
-        means = np.add.reduceat(values, self._starts) / np.diff(self._starts, append=len(values))
+        means = np.add.reduceat(values, self._starts) / self._rows
         if np.isnan(means).any():
             count = self.count(values)
             sums = np.add.reduceat(np.where(values == values, values, 0), self._starts)
@@ -68,7 +70,7 @@ def segment_values(
 ) -> SegmentValues:
     """Segment n begins at row `starts[n]`, and has `rows_per_segment[n]` rows if it is whole."""
     cells = rows.cells
-    of = _Statistics(starts, rows_per_segment)
+    of = _Statistics(starts, len(rows), rows_per_segment)
     levels_mm = cells.d1_left_mm, cells.d1_right_mm, cells.d1_mm
     noises_mm2 = np.array(
         [of.mean(noise + 0 * level) for noise, level in zip(cells.noise_variance, levels_mm, strict=True)]
@@ -128,7 +130,7 @@ def segment_values(
 
 def _swapped_mm(levels_mm: Sequence[Floats], starts: Ints, sd_mm: Floats, error_m: Floats) -> Floats:
     """The error of the deviation from an error of position: half of what it loses without its rougher end."""
-    sums_mm2 = np.append(0, np.cumsum(np.nan_to_num(np.fmax.reduce(np.square(levels_mm))), dtype=float))
+    sums_mm2 = np.append(0, np.fmax.reduce(np.square(levels_mm), initial=0).astype(float).cumsum())
     stops = np.append(starts[1:], len(sums_mm2) - 1)
     rows = np.minimum(np.ceil(2 * np.nan_to_num(error_m) / CELL_M).astype(int), stops - starts)
     end_mm2 = np.maximum(sums_mm2[starts + rows] - sums_mm2[starts], sums_mm2[stops] - sums_mm2[stops - rows])

@@ -41,9 +41,9 @@ class Measurer:
     """Blocks in, measurements out. It needs no earlier run, so journeys can be measured in parallel."""
 
     def __init__(self, settings: Settings, channels: Collection[str]) -> None:
-        self._settings = settings
         self._framer = Framer(settings, channels)
         self._channels = self._framer.channels
+        self._sensors = list(map(settings.channel, self._channels))
         self._monitor = SensorMonitor(settings, self._channels)
         self._scale = ScaleGate(settings, channels, self._channels)
         self._level = LevelEstimator(settings, self._channels)
@@ -85,7 +85,8 @@ class Measurer:
         """As `feed`, from the frames of a `Framer` that runs elsewhere. A measurement ends at each halt."""
         measurements = []
         for batch in batches:
-            self._fixes.add(batch.fixes)
+            if len(batch.fixes):
+                self._fixes.add(batch.fixes)
             self._surface.add(batch)
             self._flat_to_hz, self._utc_offset_s = batch.flat_to_hz, batch.utc_offset_s
             self._refusals.update(batch.refusals)
@@ -124,10 +125,11 @@ class Measurer:
         return min(int(spare_m / frame_m) + 1, _MOST_WAITING_FRAMES - len(waiting))
 
     def _band_hz(self) -> dict[str, Passband]:
-        sensors = map(self._settings.channel, self._channels)
         return {
             name: Passband(sensor.low_corner_hz, min(flat_hz, sensor.high_corner_hz or flat_hz))
-            for name, sensor, flat_hz in zip(self._channels, sensors, self._flat_to_hz.tolist(), strict=True)
+            for name, sensor, flat_hz in zip(
+                self._channels, self._sensors, self._flat_to_hz.tolist(), strict=True
+            )
         }
 
     def _measure(

@@ -80,7 +80,10 @@ _LINES_HZ = np.tile(np.concatenate(_BANDS), 2) / (_SPAN_FRAMES * FRAME_S)
 
 def quantile(values: Floats, share: float) -> tuple[Floats, Ints]:
     """Along the last axis, leaving out NaN, and the number of values that were used."""
-    ranked, counts = np.sort(values), (values == values).sum(axis=-1)
+    ranked, counts = np.sort(values), np.full(values.shape[:-1], values.shape[-1])
+    # NaNs are sorted to the end, so only the rows that end in one need counting.
+    gappy = np.isnan(ranked[..., -1])
+    counts[gappy] -= np.isnan(ranked[gappy]).sum(axis=-1)
     return np.take_along_axis(ranked, (share * counts).astype(int)[..., None], -1)[..., 0], counts
 
 
@@ -113,8 +116,8 @@ class NoiseMeter:
         pairs = [[channels.index(name) for name in pair] for pair in box_pairs(channels)]
         self._boxes = np.array(pairs, int).reshape(-1, 2).T
         corners_hz = [sensor.low_corner_hz for sensor in sensors]
-        corners_hz += [corners_hz[row] for row in self._boxes[0]]
-        self._coupling = _LINES_HZ**2 / (_LINES_HZ**2 + np.array(corners_hz)[:, None, None] ** 2)
+        with_pairs_hz = np.array(corners_hz + [corners_hz[row] for row in self._boxes[0]])
+        self._coupling = _LINES_HZ**2 / (_LINES_HZ**2 + with_pairs_hz[:, None, None] ** 2)
         self._unpaired = np.array([name not in ALL_BOXES for name in channels], bool)[:, None]
         rows = np.vstack([self._unpaired, self._unpaired[self._boxes[0]]])
         self._roughest = np.tile(_ROUGHEST_TRACK * np.where(rows, _BOUNCE_GAIN, 1), (2, 1))
@@ -127,21 +130,21 @@ class NoiseMeter:
         self._latest = SensorNoise(
             self._stated, self._stated, 0 * self._stated, np.zeros(self._stated.shape, bool)
         )
-        self._settings, self._channels = settings, channels
+        self._channels, self._corners_hz = channels, corners_hz
         self.floors = self._floors()
 
     def _floors(self) -> dict[str, NoiseFloor]:
         floors = {}
-        for name, density, measured in zip(
+        for name, corner_hz, density, measured in zip(
             self._channels,
+            self._corners_hz,
             self._latest.density[:, 0].tolist(),
             self._latest.measured[:, 0].tolist(),
             strict=True,
         ):
             if SENSORS[name].is_acceleration:
                 speed_mps = lowest_speed_mps(
-                    density * (1 if name in ALL_BOXES else _SUSPENSION_NOISE_GAIN),
-                    self._settings.channel(name).low_corner_hz,
+                    density * (1 if name in ALL_BOXES else _SUSPENSION_NOISE_GAIN), corner_hz
                 )
                 floors[name] = NoiseFloor(
                     ug_per_rthz=density**0.5 / MPS2_PER_UG,
@@ -267,11 +270,14 @@ class NoiseMeter:
         spectra = np.array([power, (track * self._coupling) @ _BAND_MEANS])
         vibration = valley[:, spans].mean(axis=-1, keepdims=True) + _LEAST_DENSITY
         latest = self._spectra.before(np.hstack([spectra, spectra / vibration]).swapaxes(2, 3))
-        # Both are (row, band, update, spectrum).
-        power, track = sliding_window_view(latest, _SPECTRA, -1)
+        # This is (row, band, update, spectrum).
+        power = sliding_window_view(latest[0], _SPECTRA, -1)
         kept = power <= _OUTLIER_RATIO * quantile(power, 0.25)[0][..., None]
-        counts = np.where(kept.any(axis=-1), kept.sum(axis=-1), np.nan)
-        power, track = power.sum(axis=-1, where=kept) / counts, track.sum(axis=-1, where=kept) / counts
+        counts = np.einsum("...s->...", kept, dtype=float)
+        counts[counts == 0] = np.nan
+        power, track = (
+            np.einsum("...s,...s", sliding_window_view(np.fmax(latest, 0), _SPECTRA, -1), kept) / counts
+        )
         # The first spectrum brings 8 s of new data.
         fitted = np.array(_fit(power, track, _FREEDOM * (counts + 0.5), self._roughest)).reshape(
             2, 2, len(steady), -1

@@ -6,13 +6,15 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
-from itertools import repeat
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from permway.model.arrays import Floats
 from permway.model.indicators import READ_INDICATORS
 from permway.model.records import SegmentResult
 from permway.tables.writing import safe_text
@@ -20,38 +22,37 @@ from permway.tables.writing import safe_text
 TIME_COLUMNS = {"time_s": "time", "last_maintenance_s": "last_maintenance", "limit_date_s": "limit_date"}
 # By the last word of the name, which is the unit.
 _DECIMALS = {"lat": 7, "lon": 7, "m": 3, "mps2": 5, "kmh": 1}
+# A float holds every whole number of this many digits, with one to spare.
+_EXACT_BELOW = 1e14
+_TIME_FORM = "2026-03-01T08:30:00.000Z"
 
-
-def utc_texts(times_s: Sequence[float | None]) -> list[str]:
-    """Every row has the same form, so that a reader can infer it from the first."""
-    moments = np.rint(np.array(times_s, float) * 1e6).astype("datetime64[us]")
-    return ["" if text == "NaT" else text for text in np.datetime_as_string(moments, "ms", "UTC").tolist()]
+# A column's cells as (row, byte), filled up with zero bytes anywhere.
+_Cells = NDArray[np.uint8]
 
 
 def utc_text(time_s: float) -> str:
-    """One time in that form."""
-    return utc_texts([time_s])[0]
+    """One time, in the form that the files have."""
+    return _unpadded(_times(np.array([time_s]))).decode()
 
 
 class RecordFile:
     """A row for each record of one dataclass, followed by any `extra` columns.
 
-    Cells are prepared a column at a time: one by one, they would cost a tenth of a replay.
+    Cells are prepared a column at a time, as rows of bytes: one by one, they would cost a tenth of a replay.
     """
 
-    def __init__(self, stream: TextIO, record: type, extra: Sequence[str]) -> None:
+    def __init__(self, stream: BinaryIO, record: type, extra: Sequence[str]) -> None:
         self._names = [field.name for field in fields(record) if field.name != "indicators"]
         self._indicators = [each.name for each in READ_INDICATORS] if record is SegmentResult else []
         self._stream = stream
-        csv.writer(stream).writerow(
-            [*(TIME_COLUMNS.get(name, name) for name in self._names), *self._indicators, *extra]
-        )
+        headings = [*(TIME_COLUMNS.get(name, name) for name in self._names), *self._indicators, *extra]
+        stream.write(",".join(headings).encode() + b"\r\n")
 
     @classmethod
     @contextmanager
     def open(cls, path: Path, record: type, extra: Sequence[str] = ()) -> Iterator["RecordFile"]:
         """Create the file with its header, and close it at the end of the `with` block."""
-        with path.open("w", encoding="utf-8", newline="") as stream:
+        with path.open("wb") as stream:
             yield cls(stream, record, extra)
 
     def write(self, records: Sequence[Any], *extra: int, dated: bool = True) -> None:
@@ -61,26 +62,69 @@ class RecordFile:
             columns += [
                 _cells(name, [each.value(name) for each in records], dated) for name in self._indicators
             ]
-            rows = zip(*columns, *(repeat(str(value)) for value in extra), strict=False)
-            self._stream.write("\r\n".join(map(",".join, rows)) + "\r\n")
+            columns += [_texts([value]).repeat(len(records), axis=0) for value in extra]
+            comma = np.full((len(records), 1), ord(","), np.uint8)
+            lines = np.hstack([*(part for column in columns for part in (column, comma)), comma])
+            lines[:, -2:] = tuple(b"\r\n")
+            self._stream.write(_unpadded(lines))
 
 
-def _cells(name: str, values: list[Any], dated: bool) -> list[str]:
-    kinds = set(map(type, values))
+def _cells(name: str, values: list[Any], dated: bool) -> _Cells:
     if dated and name in TIME_COLUMNS:
-        return utc_texts(values)
-    if any(issubclass(kind, float | np.floating) for kind in kinds):
-        form = ".9g" if name in ("start_m", "end_m") else f".{_DECIMALS.get(name.rpartition('_')[2], 4)}f"
-        numbers = np.array(values, float)
-        known = np.isfinite(numbers)
-        cells = np.full(len(values), "", object)
-        # One format for the whole column is twice as quick as one for each number.
-        cells[known] = (f"%{form} " * np.count_nonzero(known) % tuple(numbers[known].tolist())).split()
-        return list(cells.tolist())
-    texts = {value: _cell(value) for value in set(values)}
-    return [texts[value] for value in values]
+        return _times(np.array(values, float))
+    if not any(issubclass(kind, float | np.floating) for kind in set(map(type, values))):
+        return _texts(values)
+    numbers = np.array(values, float)
+    if name in ("start_m", "end_m"):
+        return _formatted(numbers, "%.9g")
+    return _fixed_point(numbers, _DECIMALS.get(name.rpartition("_")[2], 4))
 
 
+def _padded(texts: ArrayLike) -> _Cells:
+    strings = np.asarray(texts, "S")
+    return strings.view(np.uint8).reshape(len(strings), -1)
+
+
+def _unpadded(cells: _Cells) -> bytes:
+    return cells.tobytes().translate(None, b"\0")
+
+
+def _times(times_s: Floats) -> _Cells:
+    """Every row has the same form, so that a reader can infer it from the first."""
+    moments = np.rint(times_s * 1e6).astype("datetime64[us]").astype("datetime64[ms]")
+    cells = _padded(moments.astype(f"S{len(_TIME_FORM)}"))
+    cells[:, -1] = ord("Z")
+    cells[np.isnat(moments)] = 0
+    return cells
+
+
+def _formatted(numbers: Floats, form: str) -> _Cells:
+    # One format for the whole column is twice as quick as one for each number.
+    texts = (f"{form} " * len(numbers) % tuple(numbers.tolist())).encode().split()
+    return _padded(texts) * np.isfinite(numbers)[:, None]
+
+
+def _fixed_point(numbers: Floats, decimals: int) -> _Cells:
+    """As the format `.{decimals}f` gives them, but worked out digit by digit for the whole column."""
+    known = np.isfinite(numbers)
+    units = np.rint(np.where(known, np.abs(numbers), 0) * 10.0**decimals)
+    if units.max() >= _EXACT_BELOW:
+        return _formatted(numbers, f"%.{decimals}f")
+    whole = max(len(str(int(units.max()))) - decimals, 1)
+    # Each row is the number without some of its last digits.
+    leading = np.floor(units / 10.0 ** np.arange(whole + decimals, -1, -1)[:, None])
+    digits = (leading[1:] - 10 * leading[:-1] + ord("0")).astype(np.uint8)
+    digits[: whole - 1] *= leading[1:whole] > 0
+    sign, point = np.signbit(numbers) * np.uint8(ord("-")), np.full(len(numbers), ord("."), np.uint8)
+    return np.asarray(np.vstack([sign, digits[:whole], point, digits[whole:]]) * known).T
+
+
+def _texts(values: Sequence[object]) -> _Cells:
+    rows = {value: row for row, value in enumerate(dict.fromkeys(values))}
+    return _padded([_cell(value).encode() for value in rows])[list(map(rows.__getitem__, values))]
+
+
+@lru_cache(maxsize=1024, typed=True)
 def _cell(value: object) -> str:
     """Quoted where it has to be."""
     line = io.StringIO()

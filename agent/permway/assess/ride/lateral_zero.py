@@ -7,6 +7,7 @@ commonest value of all, since curves differ from each other and straights do not
 
 from collections import deque
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +61,12 @@ def _length_m(readings: Collection[_Reading]) -> float:
 
 def _commonest(readings: Collection[_Reading], is_sure: bool) -> Zero | None:
     """The zero that the commonest reading shows, or None if none stands out."""
-    values_mps2, lengths_m = np.array(list(zip(*readings, strict=True)))
-    alike_m = (np.abs(values_mps2[:, None] - values_mps2) <= _ALIKE_MPS2) * lengths_m
-    best_m = alike_m[alike_m.sum(axis=1).argmax()]
-    if best_m.sum() <= _COMMONEST_SHARE * lengths_m.sum():
+    values_mps2, lengths_m = np.fromiter(chain.from_iterable(readings), float).reshape(-1, 2).T
+    alike = np.abs(values_mps2[:, None] - values_mps2) <= _ALIKE_MPS2
+    best_m = alike[np.einsum("rs,s->r", alike, lengths_m).argmax()] * lengths_m
+    if (alike_m := best_m.sum()) <= _COMMONEST_SHARE * lengths_m.sum():
         return None
-    zero_mps2 = float(np.average(values_mps2, weights=best_m))
+    zero_mps2 = float(values_mps2 @ best_m / alike_m)
     if abs(zero_mps2) > _LARGEST_ERROR_MPS2:
         return _AS_MOUNTED
     low_mps2, high_mps2 = zero_mps2 - _ZERO_ERROR_MPS2, zero_mps2 + _ZERO_ERROR_MPS2

@@ -43,6 +43,41 @@ _STEEPEST_SLOPE = 0.01  # of the last 25 m; more is the start of a fault that wa
 _IMPOSSIBLE_SLOPE = 0.15  # a 50 mm dip only 2 m long is less steep
 # The slope is the sum of the steps, forgotten over 24 m so that it cannot drift.
 _SLOPE_TAPS = np.exp(-np.arange(480) * CELL_M / 24.0)
+# From a frame's samples, and the velocity and height at its start, to the height after each sample.
+_SAMPLE_NUMBERS = np.arange(1.0, FRAME_SAMPLES + 1)
+_SUMMED_TWICE = np.vstack(
+    [np.maximum(_SAMPLE_NUMBERS - _SAMPLE_NUMBERS[:, None] + 1, 0), _SAMPLE_NUMBERS, np.ones(FRAME_SAMPLES)]
+)
+# From its samples alone, to the velocity and the height that they add by its end.
+_GAINED = np.column_stack([np.ones(FRAME_SAMPLES), _SAMPLE_NUMBERS[::-1]])
+
+
+def _heights(terms: Floats, first: Floats) -> Floats:
+    """The doubly summed acceleration at sample -1, 0, 1 and so on, where `first` is sample 0.
+
+    `terms` is (channel, frame, row of `_SUMMED_TWICE`), with the samples filled in. One matrix product takes
+    a third of the time that two running sums would.
+    """
+    gained = terms[..., :FRAME_SAMPLES] @ _GAINED
+    terms[..., -2] = velocity = first + gained[..., 0].cumsum(axis=1) - gained[..., 0]
+    rise = FRAME_SAMPLES * velocity + gained[..., 1]
+    terms[..., -1] = first + rise.cumsum(axis=1) - rise
+    height = np.empty((len(terms), 3 + terms.shape[1] * FRAME_SAMPLES))
+    height[:, :2], height[:, 2:3] = 0, first
+    np.matmul(terms, _SUMMED_TWICE, out=height[:, 3:].reshape(*terms.shape[:2], FRAME_SAMPLES))
+    return height
+
+
+def _height_weights(after: Floats) -> tuple[Floats, ...]:
+    """Of the four heights around each place, which lies this share of an interval after the second.
+
+    It is a straight line, bent by the acceleration at both ends, which is the heights' second difference. The
+    twelfths are Numerov's correction for summing instead of integrating.
+    """
+    before = 1 - after
+    bend = after * before / 6
+    early, late = before / 12 - bend * (1 + before), after / 12 - bend * (1 + after)
+    return early, before - 2 * early + late, after + early - 2 * late, late
 
 
 def fade(left_out: Bools) -> Floats:
@@ -98,9 +133,8 @@ class CellSampler:
         working, distance_m = frames.samples[self._rows], frames.distance_m
         soundness = frames.soundness.each(lambda values: values[self._rows])
         channels, count = working.shape
-        acceleration = np.empty((channels, count + 1))
-        acceleration[:, :1] = self._last_sample
-        by_frame = acceleration[:, 1:].reshape(channels, count // FRAME_SAMPLES, FRAME_SAMPLES)
+        terms = np.empty((channels, count // FRAME_SAMPLES, len(_SUMMED_TWICE)))
+        by_frame = terms[..., :FRAME_SAMPLES]
         zero = self._zero.push(frames.motion, soundness)
         was_refused = np.logical_or.accumulate(soundness.refused, axis=1) | self._ever_refused
         self._ever_refused = was_refused[:, -1:]
@@ -122,7 +156,7 @@ class CellSampler:
         soundness = replace(soundness, spoilt=soundness.spoilt | zero.unknown)
         np.subtract(working.reshape(by_frame.shape), zero.mps2[..., None], out=by_frame)
         by_frame[soundness.spoilt] = 0
-        self._coupling.restore(acceleration[:, 1:], frames.motion, soundness)
+        self._coupling.restore(by_frame, frames.motion, soundness)
         gravity_share = frames.gravity_share[self._rows]
         if (leaning := gravity_share < LEANING_BELOW_MPS2 / GRAVITY_MPS2).any():
             by_frame /= np.where(leaning, gravity_share, 1)[..., None]
@@ -133,24 +167,17 @@ class CellSampler:
             gain_error=np.where(
                 leaning, _LEAN_GAIN_ERROR * lean, np.maximum(1 - _OFFSET_SHARE - gravity_share, 0)
             ).astype(np.float32),
-            traction_mps2=self._traction_mps2(frames.motion, soundness),
+            traction_mps2=self._traction_mps2(frames.motion, soundness).astype(np.float32),
         )
-        # In units of one sample interval. `height` is the doubly summed acceleration, zero at sample 0.
-        velocity = np.cumsum(acceleration, axis=1)
-        height = np.cumsum(velocity, axis=1)
+        # In units of one sample interval. Sample 0 is the last of the frames before.
+        height = _heights(terms, self._last_sample)
         cells = np.arange(self._next_cell, int(distance_m[-1] / CELL_M) + 1)
         sample = np.interp(cells * CELL_M, np.append(self._last_distance_m, distance_m), np.arange(count + 1))
         index = np.minimum(sample.astype(np.int64), count - 1)
         after = sample - index
-        bend = after * (1 - after) / 6
-        # A cubic between samples, plus Numerov's correction for summing instead of integrating.
-        cell_height = height.take(index, axis=1)
-        for values, at, weight in (
-            (velocity, index, after - 1),
-            (acceleration, index, (1 - after) / 12 - bend * (2 - after)),
-            (acceleration, index + 1, after / 12 - bend * (1 + after)),
-        ):
-            term = values.take(at, axis=1)
+        cell_height = np.zeros((channels, len(cells)))
+        for lag, weight in enumerate(_height_weights(after)):
+            term = height.take(index + lag, axis=1)
             cell_height += np.multiply(term, weight, out=term)
 
         samples = np.append(self._cell_sample, sample)
@@ -158,10 +185,11 @@ class CellSampler:
         durations = np.append(self._cell_samples, np.diff(samples))
         velocities = np.concatenate([self._cell_velocity, np.diff(heights) / durations[1:]], axis=1)
         self._next_cell += len(cells)
-        self._last_sample, self._last_distance_m = acceleration[:, -1:].copy(), distance_m[-1]
+        self._last_sample, self._last_distance_m = by_frame[:, -1, -1:].copy(), distance_m[-1]
         self._cell_sample, self._cell_samples = samples[-1] - count, durations[-1]
-        self._cell_height = heights[:, -1:] - height[:, -2:-1] - velocity[:, -2:-1] * self._cell_sample
-        self._cell_velocity = velocities[:, -1:] - velocity[:, -2:-1]
+        velocity = height[:, -2:-1] - height[:, -3:-2]
+        self._cell_height = heights[:, -1:] - height[:, -2:-1] - velocity * self._cell_sample
+        self._cell_velocity = velocities[:, -1:] - velocity
         if not len(cells):
             return None
         # Each step lies at the cell between its two intervals, so the first is cell 0.
@@ -217,7 +245,7 @@ class CellSampler:
         speeds_mps: Floats,
         change_mps: Floats,
     ) -> SlopeCells:
-        speed_mps = (speeds_mps[1:] + speeds_mps[:-1]) / 2
+        speed_mps = ((speeds_mps[1:] + speeds_mps[:-1]) / 2).astype(np.float32)
         status = values.status
         status[:, np.minimum(speeds_mps[1:], speeds_mps[:-1]) < SLOWEST_MPS] = CODES[Status.TOO_SLOW]
         # Nothing is known of the interval before the first cell.
@@ -227,22 +255,21 @@ class CellSampler:
             unsure &= ~soundness.spoilt.take(frame, axis=1)
         left_out = (status != 0) & ~unsure
         per_mps = 1 / np.maximum(speed_mps, SLOWEST_MPS)
-        step: Floats = (change_mps * per_mps).astype(np.float32)
+        step: Floats = change_mps.astype(np.float32) * per_mps
         step[left_out] = 0
         # Speeding up along a slope is an acceleration too, but no curvature.
         slope = self._slope_kernel.apply(self._slopes.before(step))
         impossible = (np.abs(slope) > _IMPOSSIBLE_SLOPE) & ~left_out
         slope = slope.clip(-_STEEPEST_SLOPE, _STEEPEST_SLOPE)
-        step = step - slope * (np.diff(speeds_mps) * per_mps).astype(np.float32)
+        step = step - slope * (np.diff(speeds_mps).astype(np.float32) * per_mps)
         step[left_out] = 0
-        lost_m2_per_s3 = ((frames.raw.lost_m2_per_s2[self._rows] + zero.unsettled_m2_per_s2) / FRAME_S).take(
-            frame, axis=1
-        )
+        lost_m2_per_s2 = frames.raw.lost_m2_per_s2[self._rows] + zero.unsettled_m2_per_s2
         creeping = np.square(np.square(_CREEPING_MPS * per_mps))
         creeping = creeping * creeping
         if zero.break_variance.any():
-            creeping = creeping * (1 + zero.break_variance.take(frame, axis=1))
-        variance = lost_m2_per_s3
+            creeping = creeping * (1 + zero.break_variance.astype(np.float32).take(frame, axis=1))
+        # It spans too many orders of magnitude to be filtered in single precision.
+        variance = (lost_m2_per_s2 / FRAME_S).take(frame, axis=1)
         variance *= 1 + creeping
         variance += _CREEPING_DENSITY / 2 * creeping
         variance *= CELL_M * per_mps * per_mps * per_mps

@@ -13,7 +13,7 @@ import numpy as np
 from permway.dsp.fir import Kernel
 from permway.dsp.window import View
 from permway.measure.level.cells import SLOWEST_MPS
-from permway.measure.level.records import UNKNOWN_VARIANCE, ShortWaveCells
+from permway.measure.level.records import UNKNOWN_VARIANCE, ChordCells
 from permway.measure.level.step_fit import NODE_M, Causes, Steps, fit
 from permway.model.arrays import Floats
 from permway.model.measurement import CELL_M
@@ -46,7 +46,7 @@ def _triangle_mm(chord_m: float, lags_m: Floats) -> Floats:
 class _Stretches:
     """Those that a view's ready cells need. They lie on the odometer's grid, so blocks do not move them."""
 
-    def __init__(self, view: View[ShortWaveCells]) -> None:
+    def __init__(self, view: View[ChordCells]) -> None:
         spacing, origin = _SPACING * _NODE_CELLS, view.ready.start - view.first
         self.cells = view.around(_REACH)
         first, last = (
@@ -89,13 +89,13 @@ class ChordOffsets:
         self._worst_error_mm = 1e3 * _WORST_ERROR_SHARE * chord_m
         self._difference_share = 1 - 2 * outboard_share
 
-    def of(self, view: View[ShortWaveCells]) -> Floats:
+    def of(self, view: View[ChordCells]) -> Floats:
         """(3, cell) in mm: the left rail, the right rail and their one-sigma error. A dip is negative."""
         cells, stretches = view.padded, _Stretches(view)
         variance = cells.box_variance.max(axis=0)
         in_use = variance < UNKNOWN_VARIANCE
-        speed_mps = np.maximum(cells.speed_mps, SLOWEST_MPS)
-        bogie_step, bogie_variance, left_blow_mps2, right_blow_mps2, relative_error = cells.for_chord
+        speed_mps = np.maximum(cells.speed_mps, SLOWEST_MPS, dtype=float)
+        left_blow_mps2, right_blow_mps2 = cells.blow_mps2
         per_unit = Causes(
             curve=in_use * CELL_M,
             zero=in_use * CELL_M / speed_mps**2,
@@ -105,7 +105,7 @@ class ChordOffsets:
             blow=in_use * np.sign(left_blow_mps2 + right_blow_mps2),
         )
         left, right = cells.box_step * in_use
-        steps = Steps((left + right) / 2, per_unit, bogie_step * in_use, bogie_variance)
+        steps = Steps((left + right) / 2, per_unit, cells.bogie_step * in_use, cells.bogie_variance)
         false, mean_variance = self._false_steps(cells, stretches, steps, with_bogie=True)
         mean_mm = self._triangle.apply(steps.step[stretches.cells] - sum(vars(false).values()))
         # A kink in the mean is of the box that was struck, so it is in half their difference too.
@@ -115,7 +115,7 @@ class ChordOffsets:
         false, half_variance = self._false_steps(cells, stretches, steps, with_bogie=False)
         half_mm = self._triangle.apply(steps.step[stretches.cells] - sum(vars(false).values()) - kinks)
         half_mm *= self._difference_share
-        relative_mm = relative_error[view.ready] * (np.abs(mean_mm) + np.abs(half_mm))
+        relative_mm = cells.relative_error[view.ready] * (np.abs(mean_mm) + np.abs(half_mm))
         error_mm = np.sqrt(mean_variance + half_variance + relative_mm**2 + _SHORT_WAVES_MM**2)
 
         # Where little was measured the fit draws smooth track, which must not pass for a result.
@@ -125,7 +125,7 @@ class ChordOffsets:
         return np.where(unfitted_variance < self._worst_error_mm**2, offsets_mm, np.nan)
 
     def _false_steps(
-        self, cells: ShortWaveCells, stretches: _Stretches, steps: Steps, *, with_bogie: bool
+        self, cells: ChordCells, stretches: _Stretches, steps: Steps, *, with_bogie: bool
     ) -> tuple[Causes, Floats]:
         """For `stretches.cells`, with the variance that they leave in the ready cells' offset."""
         time_s, speed_mps = stretches.at_nodes(cells.d1.time_s), stretches.at_nodes(cells.speed_mps)

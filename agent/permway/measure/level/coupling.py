@@ -41,10 +41,10 @@ class CouplingInverse:
         self._zero = ZeroTracker()
 
     def restore(self, acceleration: Floats, motion: FrameMotion, soundness: Soundness) -> None:
-        """Corrects samples, which are (channel, sample) and already have their zero taken off, in place."""
+        """Corrects samples, as (channel, frame, sample) with their zero taken off, in place."""
         if not len(self._rows):
             return
-        steps = acceleration[self._rows] * self._per_sample
+        steps = acceleration[self._rows].reshape(len(self._rows), -1) * self._per_sample
         integral = self._integral + np.cumsum(steps, axis=1)
         self._integral = integral[:, -1:].copy()
         by_frame = (integral - steps / 2).reshape(len(self._rows), -1, FRAME_SAMPLES)
@@ -55,4 +55,4 @@ class CouplingInverse:
         )
         by_frame -= zero.mps2[..., None]
         by_frame[own.spoilt] = 0
-        acceleration[self._rows] += by_frame.reshape(steps.shape)
+        acceleration[self._rows] += by_frame

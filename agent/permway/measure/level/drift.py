@@ -142,7 +142,7 @@ class DriftGuard:
         wander_mm = (_ZERO_WANDER_MPS2 + cells.lean[rows].max(axis=0)) * (_LONG_STEP_MM * CELL_M) * per_mps**2
         blow_mps2 = (cells.blow_mps2[rows] * ~cells.hammered[rows]).max(axis=0)
         kink_mm = _BLOW_MM_PER_MPS2 * np.maximum(blow_mps2 - _CLIPPING_FROM_MPS2, 0)
-        return np.asarray(in_quadrature(_NOISE_SIGMAS * noise_mm, wander_mm) + kink_mm, np.float32)
+        return np.asarray(in_quadrature(_NOISE_SIGMAS * noise_mm, wander_mm) + kink_mm)
 
     def _hold(self, cells: SlopeCells, faulty: Bools, present: Floats) -> Bools:
         """Marks the cells, and returns the flags that rest on enough track.
@@ -181,9 +181,8 @@ class DriftGuard:
         count = len(proving)
         shared_mm = np.abs(_LONG.apply(steps[:, -count - 2 * _REACH :].sum(axis=0)))
         # Where noise outweighs the track, either may be the larger by chance.
-        noise_mm = np.sqrt(
-            cells.noise.density[self._boxes].max(axis=0) * (CELL_M * _LONG_POWER) / cells.speed_mps**3
-        )
+        density, speed_mps = cells.noise.density[self._boxes].max(axis=0), cells.speed_mps
+        noise_mm = np.sqrt(density * (CELL_M * _LONG_POWER) / speed_mps) / speed_mps
         opposed = self._opposition.before(
             parted_mm[-count:] > shared_mm + _OPPOSED_MARGIN_MM + np.maximum(noise_mm - _TRACK_LONG_MM, 0)
         )

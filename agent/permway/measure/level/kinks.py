@@ -56,9 +56,9 @@ def kink_errors(
     `boxes` and `bogie` are the rows of those that are fitted.
     """
     heights_mps2 = cells.blow_mps2[boxes]
-    side, start = np.nonzero(heights_mps2[:, _REACH:-_REACH])
-    if not len(side):
+    if not (struck := heights_mps2[:, _REACH:-_REACH] > 0).any():
         return
+    side, start = np.nonzero(struck)
     blow, row, other = np.arange(len(side)), np.array(boxes)[side], np.array(boxes)[side - 1]
     # Each of these is (channel, blow).
     around = start[:, None] + np.arange(2 * _REACH + 1)

@@ -1,12 +1,14 @@
 """D2 for each rail, and the finished profile with all that cannot be trusted taken out."""
 
+from typing import cast
+
 import numpy as np
 
 from permway.config.settings import Settings
 from permway.dsp.window import View, Window, any_row, sliding_max, sliding_sum, widen
 from permway.measure.level.bands import D2, WORST_D2_ERROR_MM
 from permway.measure.level.chord import ChordOffsets
-from permway.measure.level.records import CODES, LATERAL, LEFT, MEAN, RIGHT, ShortWaveCells
+from permway.measure.level.records import CODES, LATERAL, LEFT, MEAN, RIGHT, ChordCells, ShortWaveCells
 from permway.measure.level.sensor_level import noise_known_later, out_of_band
 from permway.measure.level.short_waves import BandsHz
 from permway.model.arrays import Floats
@@ -82,7 +84,7 @@ class LongWaves:
             source=d1.source,
             status=status,
             readings=np.full((len(READ_INDICATORS), len(status)), np.nan),
-            chord_mm=self._chord.of(view) if self._chord else np.zeros((0, 0)),
+            chord_mm=self._chord.of(cast("View[ChordCells]", view)) if self._chord else np.zeros((0, 0)),
         )
 
     def _noise(self, view: View[ShortWaveCells]) -> tuple[Floats, Floats]:

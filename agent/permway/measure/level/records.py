@@ -66,7 +66,7 @@ class D1Level(ArrayRecord):
 
     def blank(self, rows: int) -> Self:
         """Track that was not travelled."""
-        return replace(super().blank(rows), variance=np.full((3, rows), np.inf))
+        return replace(super().blank(rows), variance=np.full((3, rows), np.inf, np.float32))
 
 
 @dataclass
@@ -82,11 +82,18 @@ class ShortWaveCells(ArrayRecord):
     box_step: Floats  # (2, cell)
     box_variance: Floats  # (2, cell)
     drifting: Bools  # (2, cell)
-    # (5, cell): the bogie's step and its variance, each box's blow, and the boxes' relative error.
-    # No rows unless a chord is set.
-    for_chord: Floats
     noise: SensorNoise  # what `d1.noise_variance` rests on
 
     def blank(self, rows: int) -> Self:
         """Track that was not travelled."""
         return replace(super().blank(rows), box_variance=np.full((2, rows), UNKNOWN_VARIANCE))
+
+
+@dataclass
+class ChordCells(ShortWaveCells):
+    """With what a mid-chord offset needs besides."""
+
+    bogie_step: Floats  # (cell,)
+    bogie_variance: Floats  # (cell,)
+    blow_mps2: Floats  # (2, cell), on each box
+    relative_error: Floats  # (cell,), of the boxes

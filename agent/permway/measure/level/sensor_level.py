@@ -41,7 +41,7 @@ def noise_known_later(noise: SensorNoise, ready: slice, cells: int) -> SensorNoi
     rows = np.arange(ready.start, ready.stop) + cells
     if len(noise.density) and not noise.density[0, rows[-1]]:
         rows = last_true(noise.density[0] > 0)[rows]
-        return noise.each(lambda values: values[:, rows])
+        return noise.each(lambda values: values.take(rows, axis=1))
     return noise.cut(rows[0], rows[-1] + 1)
 
 

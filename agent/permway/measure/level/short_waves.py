@@ -19,6 +19,7 @@ from permway.measure.level.records import (
     RIGHT,
     TWIST_BASE_M,
     UNKNOWN_VARIANCE,
+    ChordCells,
     D1Level,
     ShortWaveCells,
     SlopeCells,
@@ -96,7 +97,7 @@ class ShortWaves:
         if source := next(iter(self._inverses), None):
             self.sprung = sprung_path(sensors, d1, source, self._rows[f"{source}_z"], _INNER)
         box_step, box_variance, drifting = self._for_long_waves(sensors)
-        return ShortWaveCells(
+        short = ShortWaveCells(
             d1=d1,
             speed_mps=speed_mps,
             status=np.zeros(count, np.int8)
@@ -108,9 +109,9 @@ class ShortWaves:
             box_step=box_step,
             box_variance=box_variance,
             drifting=drifting,
-            for_chord=self._for_chord(sensors) if self._has_chord else np.empty((0, count)),
             noise=sensors.noise,
         )
+        return self._for_chord(short, sensors) if self._has_chord else short
 
     def _axle_sensors(self, sensors: SensorLevels) -> tuple[Floats, Floats, Floats]:
         """D1 of both boxes and of `axle_y`, with the extra cells that twist needs, and its two variances."""
@@ -185,8 +186,7 @@ class ShortWaves:
             drifting,
         )
 
-    def _for_chord(self, sensors: SensorLevels) -> Floats:
-        """The rows of `ShortWaveCells.for_chord`."""
+    def _for_chord(self, short: ShortWaveCells, sensors: SensorLevels) -> ChordCells:
         cells = sensors.view.rows
         step, variance = np.zeros(len(cells)), np.full(len(cells), UNKNOWN_VARIANCE)
         if (bogie := self._rows.get("bogie_z")) is not None:
@@ -196,7 +196,13 @@ class ShortWaves:
             np.copyto(variance, cells.variance[bogie] + noise, where=sensors.usable[bogie])
         blows_mps2 = cells.blow_mps2[self._boxes] if len(self._boxes) == 2 else np.zeros((2, len(cells)))
         _, shape_error = self._relative_errors(cells, self._boxes)
-        return np.array([step, variance, *blows_mps2, in_quadrature(_CALIBRATION_ERROR, shape_error)])
+        return ChordCells(
+            **vars(short),
+            bogie_step=step,
+            bogie_variance=variance,
+            blow_mps2=blows_mps2,
+            relative_error=in_quadrature(_CALIBRATION_ERROR, shape_error),
+        )
 
     def _fuse(self, sensors: SensorLevels, kernel: Kernel, d1: D1Level) -> None:
         """At low speed, take the long waves of the mean from a quieter bogie sensor, by inverse variance."""

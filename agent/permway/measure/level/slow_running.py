@@ -44,7 +44,7 @@ def zero_errors(cells: SlopeCells, weight: Floats) -> tuple[Floats, Floats]:
     lean = in_quadrature(_USUAL_LEAN, cells.lean[:, inner])
     false_mm = np.zeros(lean.shape, np.float32)
     # At speed, only a change of traction matters, and the track hides what it does.
-    variance = (lean * D1.kernel.apply((per_zero * cells.traction_mps2).astype(np.float32))) ** 2
+    variance = (lean * D1.kernel.apply(per_zero * cells.traction_mps2)) ** 2
     slow = (cells.speed_mps < _FIT_SPEEDS_MPS[-1]) & (cells.speed_mps > SLOWEST_MPS)
     near = widen(slow, D1.reach, D1.reach)[inner]
     for start, stop in runs(near) if near.any() else ():

@@ -97,7 +97,7 @@ class WheelWave:
                 2 * np.pi
             )
             cells_of_tiles = slice(lead, lead + count)
-            turns = turns.reshape(len(height), -1)[:, cells_of_tiles] + slip_turns % 1
+            turns = turns.reshape(len(height), -1)[:, cells_of_tiles] + (slip_turns - np.floor(slip_turns))
             heights = np.repeat(np.abs(height), _TILE, axis=1)[:, cells_of_tiles] * np.cos(
                 (2 * np.pi * turns).astype(np.float32)
             )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from permway.dsp.fir import Kernel
 from permway.dsp.window import View, Window, last_true, lasts, sliding_sum
@@ -26,6 +27,10 @@ def _hann(frames: int) -> Floats:
 
 
 _TAPS = _hann(_FRAMES)
+# By the number of frames since a restart. After a stop the window is cut short, and after a fault it shrinks.
+_RESTARTED_TAPS = np.zeros((2, _FRAMES, _FRAMES))
+for _count in range(1, _FRAMES):
+    _RESTARTED_TAPS[:, _count, -_count:] = _TAPS[-_count:], _hann(_count)
 
 
 class Zero(NamedTuple):
@@ -105,11 +110,11 @@ class ZeroTracker:
         stop = np.where(stop < 0, -1, stop - _STOP_FRAMES)
         since = np.arange(view.ready.start, view.ready.stop) - np.maximum(fault, stop)
         recent = (since > 0) & (since < _FRAMES) & sound & ~view.rows.standing
-        for row, frame in np.argwhere(recent).tolist():
-            end, count = view.ready.start + frame + 1, since[row, frame]
-            terms = view.padded.terms[:, row, end - count : end]
-            if fault[row, frame] > stop[frame]:
-                sums[:, row, frame], counts[row, frame] = terms @ _hann(count), terms[1].sum()
-            else:
-                sums[:, row, frame] = terms @ _TAPS[-count:]
+        if recent.any():
+            row, frame = np.nonzero(recent)
+            count, after_fault = since[recent], fault[recent] > stop[frame]
+            terms = sliding_window_view(view.padded.terms, _FRAMES, -1)[:, row, frame]
+            sums[:, recent] = np.einsum("tnf,nf->tn", terms, _RESTARTED_TAPS[after_fault * 1, count])
+            since_fault = np.einsum("nf,nf->n", terms[1], _RESTARTED_TAPS[1, count] > 0)
+            counts[recent] = np.where(after_fault, since_fault, counts[recent])
         return np.asarray(recent)

@@ -59,7 +59,7 @@ _FEWEST_SPECTRA, _MOST_SPECTRA, _STANDS_OUT = 4, 8, 5.0
 def _has_line(power: Floats, bounds_m: tuple[float, float], factor: float = 1.0) -> bool:
     """Whether a sharp line stands between two wavelengths, when both are stretched by the factor."""
     first, stop = _WAVES_M.searchsorted([factor * bounds_m[0], factor * bounds_m[1]])
-    top = first + int(np.nan_to_num(power[first:stop]).argmax())
+    top = first + int(np.fmax(power[first:stop], 0).argmax())
     flanks = np.sort([power[top + flank.start : top + flank.stop] for flank in _FLANKS])
     return bool(power[top] > _STANDS_OUT * flanks[:, flanks.shape[1] // 2].max())
 
@@ -158,7 +158,12 @@ class SpeedScale:
         lasting, self._was_impossible = impossible and self._was_impossible, impossible
         too_fast = speed_mps > self._allowed_mps
         steady = abs(acceleration_mps2) * SPAN_S < _STEADY_SPEED_SHARE * speed_mps
-        by_sleepers = self._by_sleepers(spans, index) if steady and speed_mps > _RUNNING_MPS else 0.0
+        by_sleepers = 0.0
+        if self._blameless_spans > _BLAMELESS_SPANS and not (too_fast or impossible):
+            # The sleepers could only confirm what is believed already.
+            self._spectra.clear()
+        elif steady and speed_mps > _RUNNING_MPS:
+            by_sleepers = self._by_sleepers(spans, index)
         if lasting or (too_fast and by_sleepers > 1):
             self._blameless_spans = 0
             return by_sleepers if by_sleepers > 1 else math.inf, False, False
