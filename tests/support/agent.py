@@ -28,6 +28,7 @@ _FORKS.set_forkserver_preload(
     [
         "permway.onboard.service",
         "permway.sources.live.replaying",
+        "filterpy.kalman",
         "permway.sources.logs.parquet",
         "shapely",
         "typer",

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from permway.assess.filterpy_alone import kalman_update
 from permway.model.arrays import Floats
 from permway.model.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
 
@@ -145,9 +144,12 @@ def _prior(state: FilterState, measured: Pass, tuning: Tuning) -> tuple[float, .
 
 def _update(state: FilterState, measured: Pass, tuning: Tuning) -> FilterState | None:
     """The state after a pass, or None if the pass lies outside the gate."""
+    # Loading filterpy takes a second, which a run that updates no state should not pay.
+    from filterpy.kalman import update as kalman_update
+
     if (prior := _prior(state, measured, tuning)) is None:
         return None
-    mean, covariance = kalman_update()(
+    mean, covariance = kalman_update(
         np.array(prior[:2]),
         np.array([prior[2:4], prior[4:]]),
         measured.sd_mm,
@@ -162,10 +164,12 @@ def _update_together(priors: Floats, measured: Floats) -> Floats:
 
     Each has a row from `_prior`, and one of its pass's value and error. The result is laid out as `priors`.
     """
+    from filterpy.kalman import update as kalman_update
+
     count, each = len(priors), np.arange(len(priors))
-    covariance: Floats = np.zeros((count, 2, count, 2))
+    covariance = np.zeros((count, 2, count, 2))
     covariance[each, :, each] = priors[:, 2:].reshape(count, 2, 2)
-    mean, covariance = kalman_update()(
+    mean, covariance = kalman_update(
         priors[:, :2].ravel(),
         covariance.reshape(2 * count, 2 * count),
         measured[:, 0],

@@ -2,13 +2,13 @@
 
 import asyncio
 import gc
+import importlib
 import signal
 import sqlite3
 from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
-from permway.assess.filterpy_alone import kalman_update
 from permway.config.file import Config
 from permway.config.sources import ReplaySource
 from permway.errors import InputError
@@ -40,7 +40,8 @@ async def run_agent(
     # Left to their first use, these would hold up an alert.
     for kind in MESSAGE_TYPES.values():
         kind.model_rebuild()
-    kalman_update()
+    if route or config.updates.centre_key:
+        importlib.import_module("filterpy.kalman")
     async with AsyncExitStack() as opened:
         live = await opened.enter_async_context(open_sources(config.sources))
         opened.enter_context(explained(config.state_dir))
