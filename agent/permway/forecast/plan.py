@@ -20,6 +20,7 @@ from permway.forecast.models import ModelSettings
 from permway.forecast.outlook import HORIZON_YEARS, Fitted
 from permway.forecast.table import forecast_table
 from permway.forecast.tamping_records import with_tamping
+from permway.forecast.two_cores import EachPiece
 from permway.locate.route import Route
 from permway.model.progress import Progress, no_progress
 from permway.model.records import ASSUMED_LINE_SPEED_KMH
@@ -79,6 +80,7 @@ def make_plan(
     paths: Sequence[Path],
     request: PlanRequest,
     progress: Progress = no_progress,
+    each_piece: EachPiece = map,
 ) -> Plan:
     """Read the passes, fit the chosen model, and list what will be over its limit at the date."""
     fitters = request.settings.fitters()
@@ -102,11 +104,13 @@ def make_plan(
             notes.append(f"No record in {request.tamping.name} covers a segment before the forecast date.")
     progress("Fitting", 0.0)
     if request.model == "auto":
-        model: Fitted = fit_auto(histories, lambda share: progress("Fitting", _FITTING_SHARE * share))
+        model: Fitted = fit_auto(
+            histories, lambda share: progress("Fitting", _FITTING_SHARE * share), each_piece
+        )
     else:
         model = fitters[request.model](histories)
     progress("Finding the due dates", _FITTING_SHARE)
-    forecasts = forecast_table(histories, model, request.at_s)
+    forecasts = forecast_table(histories, model, request.at_s, each_piece)
     listed = planning.maintenance_list(forecasts, request.least_probability, request.join_m)
     for reason, count in forecasts["note"][forecasts["low_mm"].isna()].value_counts().items():
         notes.append(f"Segments with {reason} ({count}).")

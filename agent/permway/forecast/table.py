@@ -10,6 +10,7 @@ from permway.forecast.auto.seasons import FORTNIGHTS
 from permway.forecast.histories import Histories
 from permway.forecast.markov import Markov
 from permway.forecast.outlook import Fitted, limit_leads
+from permway.forecast.two_cores import EachPiece
 from permway.model.arrays import Floats
 from permway.model.units import SECONDS_PER_YEAR
 
@@ -18,7 +19,9 @@ LIMIT_DATES = ("limit_date", "limit_earliest", "limit_latest")
 _WINTER_ENDS, _WINTER_BEGINS = 0.33, 0.83
 
 
-def forecast_table(histories: Histories, model: Fitted, at_s: float) -> pd.DataFrame:
+def forecast_table(
+    histories: Histories, model: Fitted, at_s: float, each_piece: EachPiece = map
+) -> pd.DataFrame:
     """A row per segment. Dates are epoch seconds; a limit date is NaN if beyond the horizon.
 
     `limit_season` says when, if only its season takes a segment over the limit.
@@ -28,7 +31,7 @@ def forecast_table(histories: Histories, model: Fitted, at_s: float) -> pd.DataF
     recorded_s = segments["tamped_s"].to_numpy() if "tamped_s" in segments else np.full(len(last_s), np.nan)
     unknown, maintained_s, seasons = recorded_s > last_s, recorded_s, [""] * len(segments)
     if isinstance(model, Auto):
-        leads, seasons = _auto_limits(model, limit_mm)
+        leads, seasons = _auto_limits(model, limit_mm, each_piece)
         maintained_s = np.fmax(recorded_s, model.last_maintenance_s)
         for rows, piece in model.pieces:
             unknown[rows][piece.restored.rows] = False
@@ -64,10 +67,11 @@ def forecast_table(histories: Histories, model: Fitted, at_s: float) -> pd.DataF
     return table
 
 
-def _auto_limits(model: Auto, limit_mm: Floats) -> tuple[Floats, list[str]]:
+def _auto_limits(model: Auto, limit_mm: Floats, each_piece: EachPiece) -> tuple[Floats, list[str]]:
     leads, seasons = np.empty((len(LIMIT_DATES), len(limit_mm))), [""] * len(limit_mm)
-    for rows, piece in model.pieces:
-        leads[:, rows], back_years = piece.limit_leads(limit_mm[rows])
+    found = each_piece(lambda part: part[1].limit_leads(limit_mm[part[0]]), model.pieces)
+    for (rows, piece), (own_leads, back_years) in zip(model.pieces, found, strict=True):
+        leads[:, rows] = own_leads
         for row in np.flatnonzero(np.isfinite(back_years)):
             peak = piece.seasons.height_mm[row].argmax() / FORTNIGHTS
             name = "summer" if _WINTER_ENDS < peak < _WINTER_BEGINS else "winter"

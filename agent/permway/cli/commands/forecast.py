@@ -89,6 +89,7 @@ def forecast(
     from permway.forecast.models import ModelSettings
     from permway.forecast.output import summary, write_plan
     from permway.forecast.plan import PlanRequest, make_plan
+    from permway.forecast.two_cores import on_two_cores
     from permway.forecast.work.from_forecast import WorkRequest, plan_work
     from permway.forecast.work.monthly import Month
     from permway.forecast.work.places import Section
@@ -137,7 +138,9 @@ def forecast(
         reading=table_options({"places": settings.units.places, **reading}),
     )
     with progress_bar("Reading the passes") as progress:
-        plan = make_plan(tables, request, lambda step, share: progress(step, _FORECAST_SHARE * share))
+        plan = make_plan(
+            tables, request, lambda step, share: progress(step, _FORECAST_SHARE * share), on_two_cores
+        )
         progress("Writing the plan and the report", _FORECAST_SHARE)
         work = plan_work(plan, work_request, tables)
         write_plan(plan, work, out, charts, [*tables, tamping, route, orders])

@@ -16,6 +16,8 @@ BLOCK_CELLS = 200_000
 # Many recording cars report tenths. By chance, few values in a row are whole tenths.
 ROUNDING_MM, ROUNDED_PASSES = 0.1, 7
 ROUNDING_VARIANCE = ROUNDING_MM**2 / 12
+# Weather lasts about this long, so passes closer together show the same departure from the usual year.
+WEATHER_YEARS = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class HistoryBlock:
 
     A short history is padded at the top with its first pass, marked as not `real`. `tamped` marks the
     first pass after each recorded tamping, and `rounded` the values that are given in tenths.
-    `weather_variance` is what a season adds to the noise, since years differ.
+    `weather_variance` is what a season adds to the noise, since years differ. `same_weather` counts the
+    passes of the segment that saw the weather of each.
     """
 
     rows: Ints
@@ -36,6 +39,7 @@ class HistoryBlock:
     tamped: Bools
     rounded: Bools
     weather_variance: Floats
+    same_weather: Floats
 
     def noise(self, factor: Floats) -> Floats:
         """Each pass's whole variance, where a segment's measuring noise is `factor` times its source's."""
@@ -72,17 +76,28 @@ def cut_blocks(histories: Histories, gains: Floats, unstated_variances: Floats) 
         rounded, tamped = _is_rounded(histories.sd_mm[passes]), np.zeros(passes.shape, bool)
         if histories.tamped_s is not None:
             tamped[1:] = histories.tamped_s[passes[1:]] > histories.tamped_s[passes[:-1]]
+        real, time_s = wanted == passes, histories.time_s[passes]
         yield HistoryBlock(
             rows=rows,
-            real=wanted == passes,
+            real=real,
             years=histories.years[passes],
             sd_mm=histories.sd_mm[passes] / gains[source],
             variance=np.maximum(variance, rounded * ROUNDING_VARIANCE) / gains[source] ** 2,
-            time_s=histories.time_s[passes],
+            time_s=time_s,
             tamped=tamped,
             rounded=rounded,
             weather_variance=np.zeros(passes.shape),
+            same_weather=_same_weather(time_s / SECONDS_PER_YEAR, real),
         )
+
+
+def _same_weather(calendar_years: Floats, real: Bools) -> Floats:
+    years = calendar_years - calendar_years[0]
+    # The segments are laid end to end, far enough apart for one search to serve them all.
+    laid = (years + np.arange(years.shape[1]) * (years.max() + 1)).T
+    passes = laid[real.T]
+    first, beyond = (np.searchsorted(passes, laid + side * WEATHER_YEARS / 2) for side in (-1, 1))
+    return np.ascontiguousarray((beyond - first).T, float)
 
 
 def _is_rounded(sd_mm: Floats) -> Bools:

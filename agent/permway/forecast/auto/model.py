@@ -28,6 +28,7 @@ from permway.forecast.auto.sums import history_sums, join_sums
 from permway.forecast.auto.trend import likely_laws
 from permway.forecast.histories import Histories
 from permway.forecast.outlook import Outlook, join_outlooks
+from permway.forecast.two_cores import EachPiece
 from permway.model.arrays import Floats
 from permway.model.units import SECONDS_PER_YEAR
 
@@ -74,7 +75,9 @@ class _Line:
     prior: Prior | None = None
 
 
-def fit_auto(histories: Histories, progress: Callable[[float], None] = lambda _share: None) -> Auto:
+def fit_auto(
+    histories: Histories, progress: Callable[[float], None] = lambda _share: None, each_piece: EachPiece = map
+) -> Auto:
     """Fit seasons and growth laws to every segment, with priors estimated from the whole line.
 
     The steps are: each source's noise and gain, the seasons, the outliers and steps, the sums of each
@@ -86,12 +89,17 @@ def fit_auto(histories: Histories, progress: Callable[[float], None] = lambda _s
     if len(sample) == len(histories):
         return fitted
     edges = np.linspace(0, len(histories), len(histories) // PIECE_SEGMENTS + 1).astype(int).tolist()
-    parts = []
-    for start, stop in pairwise(edges):
-        progress(start / len(histories))
-        piece = histories.piece(slice(start, stop))
+    pieces, line = [slice(*ends) for ends in pairwise(edges)], replace(line, prior=prior)
+
+    def fit(rows: slice) -> Auto:
+        piece = histories.piece(rows)
         seasons = find_seasons(list(cut_blocks(piece, line.gains, line.variances)), piece.segments, line.rate)
-        parts.append((slice(start, stop), _fit_piece(piece, seasons, replace(line, prior=prior))[0]))
+        return _fit_piece(piece, seasons, line)[0]
+
+    parts = []
+    for rows, part in zip(pieces, each_piece(fit, pieces), strict=True):
+        progress(rows.stop / len(histories))
+        parts.append((rows, part))
     return Auto(
         [(rows, part.pieces[0][1]) for rows, part in parts],
         pd.concat([part.cycles.assign(segment=part.cycles["segment"] + rows.start) for rows, part in parts]),

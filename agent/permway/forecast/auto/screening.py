@@ -11,25 +11,20 @@ import numpy as np
 from scipy import ndimage
 
 from permway.forecast.auto.blocks import HistoryBlock
+from permway.forecast.auto.smoother import shocks
 from permway.model.arrays import Bools, Floats
 
 # The assumed size of an outlier or step: about what tamping takes off.
 USUAL_JUMP_MM = 0.5
 # The growth assumed before any pass is seen, and its standard deviation, both in mm a year.
 USUAL_RATE_MM_PER_YEAR, USUAL_RATE_SPREAD = 0.2, 0.5
-# A rate is uncertain by its own size and this much more, in mm a year.
-LEAST_RATE_SPREAD = 0.1
 # Two passes on one day can still have a night's tamping between them.
 SHORTEST_GAP_YEARS = 0.003
-# How much of its own square the rate may wander in a year before that looks like a step.
-BEND_PER_YEAR = 0.2
-# In mm². Far more than any track varies, so that the next pass alone sets the level.
-UNKNOWN_LEVEL_VARIANCE = 100.0
 # The weight of the line's noise against a segment's own.
 LINE_NOISE_PASSES = 30
 # Changes closer than this many passes are judged one after the other.
 REACH_PASSES = 12
-# Enough to outvote two outliers in a row.
+# What `_running_median` spans: enough to outvote two outliers in a row.
 RUNNING_MEDIAN_PASSES = 5
 # Bounds the time. Each round makes the best supported changes in every unsettled segment.
 MOST_ROUNDS = 40
@@ -107,7 +102,7 @@ def screen(block: HistoryBlock, line_rate: float, hazards: Hazards) -> Screened:
 def plain_outliers(block: HistoryBlock, rate: Floats) -> Floats:
     """A running median keeps steps, and stops two outliers in a row from being taken for a pair of them."""
     level = block.sd_mm - rate * block.years
-    apart = level - ndimage.median_filter(level, size=(RUNNING_MEDIAN_PASSES, 1), mode="nearest")
+    apart = level - _running_median(level)
     allowed = (
         PLAIN_OUTLIER_SDS * np.sqrt(block.variance + block.weather_variance) + 2 * rate * block.gaps_years
     )
@@ -115,10 +110,19 @@ def plain_outliers(block: HistoryBlock, rate: Floats) -> Floats:
     return np.where(block.real & ~beside_tamping & (np.abs(apart) > allowed), apart, 0.0)
 
 
+def _running_median(values: Floats) -> Floats:
+    """Of five passes. SciPy's filter takes ten times as long."""
+    padded = np.pad(values, ((2, 2), (0, 0)), "edge")
+    lower, higher = np.minimum(padded[:-1], padded[1:]), np.maximum(padded[:-1], padded[1:])
+    # Of the four neighbours, neither the lowest nor the highest can be the median.
+    one, other = np.maximum(lower[:-3], lower[3:]), np.minimum(higher[:-3], higher[3:])
+    return np.clip(values, np.minimum(one, other), np.maximum(one, other))
+
+
 def residuals_mm(block: HistoryBlock, screened: Screened, rate: Floats) -> Floats:
     """How far each pass lies from the smoothed trend."""
     noise = block.noise(screened.noise_factor) + _jump_variance(screened.outlier_mm)
-    return np.asarray(noise * _smooth(block, noise, _jump_variance(screened.step_mm), rate)[0][0])
+    return np.asarray(noise * shocks(block, noise, _jump_variance(screened.step_mm), rate)[0][0])
 
 
 def _jump_variance(size_mm: Floats) -> Floats:
@@ -131,7 +135,7 @@ def _revise(
     sizes_now = np.stack([current.outlier_mm, current.step_mm])
     allowed, present = _jump_variance(sizes_now), sizes_now != 0
     noise = block.noise(current.noise_factor) + allowed[0]
-    score, precision = _smooth(block, noise, allowed[1], rate)
+    score, precision = shocks(block, noise, allowed[1], rate)
     sizes = score / np.maximum(precision, 1e-12)
 
     tested = np.nonzero(present | (score * sizes > TESTED_SDS**2))
@@ -164,40 +168,3 @@ def _revise(
     total, count = (squares * ordinary).sum(axis=0), ordinary.sum(axis=0)
     factor = (total + LINE_NOISE_PASSES) / (count + LINE_NOISE_PASSES)
     return Screened(outliers, steps, factor), chosen
-
-
-def _smooth(block: HistoryBlock, noise: Floats, step_variance: Floats, rate: Floats) -> tuple[Floats, Floats]:
-    """Scores and precisions of a shock to each measurement [0] and to the level before it [1].
-
-    This is the disturbance smoother of a local linear trend: a shock's estimate is score over precision.
-    """
-    gaps, step_variance = block.gaps_years, step_variance + block.tamped * UNKNOWN_LEVEL_VARIANCE
-    rate_variance = (LEAST_RATE_SPREAD + rate) ** 2
-    bend = BEND_PER_YEAR * rate_variance
-    level, slope = block.sd_mm[0], rate
-    p_ll, p_ls, p_ss = np.full_like(rate, UNKNOWN_LEVEL_VARIANCE), np.zeros_like(rate), rate_variance
-    kept = []
-    for at, gap in enumerate(gaps):
-        bent = bend * gap
-        p_ll = p_ll + gap * (2 * p_ls + gap * (p_ss + bent / 3)) + step_variance[at]
-        p_ls = p_ls + gap * (p_ss + bent / 2)
-        p_ss = p_ss + bent + (step_variance[at] > 0) * rate_variance
-        level = level + gap * slope
-        innovation, weight = block.sd_mm[at] - level, block.real[at] / (p_ll + noise[at])
-        k_l, k_s = p_ll * weight, p_ls * weight
-        level, slope = level + k_l * innovation, slope + k_s * innovation
-        p_ll, p_ls, p_ss = p_ll - k_l * p_ll, p_ls - k_l * p_ls, p_ss - k_s * p_ls
-        kept.append((innovation, weight, k_l, k_s))
-
-    score, precision = np.empty((2, 2, *gaps.shape))
-    r_l, r_s, n_ll, n_ls, n_ss = np.zeros((5, len(rate)))
-    for at in reversed(range(len(gaps))):
-        (innovation, weight, k_l, k_s), gap = kept[at], gaps[at]
-        nk_l, nk_s = n_ll * k_l + n_ls * k_s, n_ls * k_l + n_ss * k_s
-        score[0, at] = innovation * weight - k_l * r_l - k_s * r_s
-        precision[0, at] = weight + k_l * nk_l + k_s * nk_s
-        score[1, at] = r_l = r_l + score[0, at]
-        precision[1, at] = n_ll = n_ll - 2 * nk_l + precision[0, at]
-        n_ls = n_ls - nk_s
-        r_s, n_ss, n_ls = r_s + gap * r_l, n_ss + gap * (2 * n_ls + gap * n_ll), n_ls + gap * n_ll
-    return score, precision

@@ -20,14 +20,13 @@ from permway.forecast.auto.screening import (
     rough_rates,
     screen,
 )
-from permway.forecast.auto.season_evidence import SMOOTH_SHAPES, SeasonPrior, SeasonSums
+from permway.forecast.auto.season_evidence import SMOOTH_SHAPES, SeasonPrior, likeliest_season
 from permway.forecast.auto.seasons import (
     FORTNIGHTS,
     SEASON_MEMORY_YEARS,
     Seasons,
     at_time_of_year,
     fortnight_of,
-    passes_per_weather,
     usual_yearly_variance,
 )
 from permway.model.arrays import Bools, Floats
@@ -99,7 +98,7 @@ class _Search:
         priors, rounds = (own, OWN_ROUNDS) if borrowed is None else ([borrowed, *own], SHARED_ROUNDS)
         rows = self._block.rows
         known = seasons.present[rows]
-        log_odds, mean_mm, _ = _likeliest(self._first_sums, [prior.take(rows) for prior in priors])
+        log_odds, mean_mm, _ = likeliest_season(self._first_sums, [prior.take(rows) for prior in priors])
         if borrowed is not None:
             # Tamping that is yet to be found bends this first fit, so only its height is taken.
             shape_mm = borrowed.mean_mm[rows]
@@ -138,14 +137,14 @@ def _learn(
     yearly = at_time_of_year(trial.yearly_variance, block.rows, block.calendar_years)
     # The screening allows so much for the weather that it lets a wild pass through in winter.
     wild_mm = plain_outliers(replace(calm, weather_variance=yearly / 4), rate)
-    wild_mm *= (calm.weather_variance > calm.variance) & (passes_per_weather(block) >= RUNNING_MEDIAN_PASSES)
+    wild_mm *= (calm.weather_variance > calm.variance) & (block.same_weather >= RUNNING_MEDIAN_PASSES)
     screened = replace(screened, outlier_mm=np.where(screened.outlier_mm != 0, screened.outlier_mm, wild_mm))
     # Years that happen to be alike must not count against the season for being less scattered than usual.
     shown, spells = _scatter(block, screened, residuals_mm(calm, screened, rate), yearly)
     yearly *= np.clip(shown / np.maximum(spells, 1e-9), LEAST_SCATTER_SHARE, 1.0)
     yearly *= 1 + (block.years / SEASON_MEMORY_YEARS) ** 2
     sums = evidence.season_sums(replace(block, weather_variance=yearly), screened, rate)
-    log_odds, mean_mm, prior_covariance = _likeliest(sums, [prior.take(block.rows) for prior in priors])
+    log_odds, mean_mm, precision = likeliest_season(sums, [prior.take(block.rows) for prior in priors])
     height_mm, own_rows = _above_calmest(mean_mm), np.arange(len(rate))
     usual = usual_yearly_variance(height_mm)
     calm = replace(calm, sd_mm=block.sd_mm - at_time_of_year(height_mm, own_rows, block.calendar_years))
@@ -154,19 +153,8 @@ def _learn(
     # The season was fitted to these same years, which hides one year's worth of their scatter.
     years = np.maximum(np.ptp(block.calendar_years, axis=0), 1.0)
     yearly = usual * ((shown + USUAL_YEAR_SPELLS) / (spells * (1 - 1 / years) + USUAL_YEAR_SPELLS))[:, None]
-    error = (
-        _error_variance(calm, evidence.season_covariance(sums, prior_covariance)) + yearly / years[:, None]
-    )
+    error = _error_variance(calm, np.linalg.inv(precision)) + yearly / years[:, None]
     return Seasons(height_mm, yearly, error), log_odds, log_odds + sums.log_without
-
-
-def _likeliest(sums: SeasonSums, priors: list[SeasonPrior]) -> tuple[Floats, Floats, Floats]:
-    """For each segment, the log odds, posterior mean and prior covariance of its best prior."""
-    log_odds, means_mm = map(
-        np.array, zip(*(evidence.season_posterior(sums, p) for p in priors), strict=True)
-    )
-    best = log_odds.argmax(axis=0), np.arange(log_odds.shape[1])
-    return log_odds[best], means_mm[best], np.array([prior.covariance for prior in priors])[best]
 
 
 def _above_calmest(mean_mm: Floats) -> Floats:
@@ -180,7 +168,7 @@ def _scatter(
     """The residuals' variance beyond the noise, and the `usual` one, both summed in spells of weather."""
     noise = block.variance * screened.noise_factor
     total = usual + noise
-    weight = block.real * (screened.outlier_mm == 0) * usual / total**2 / passes_per_weather(block)
+    weight = block.real * (screened.outlier_mm == 0) * usual / total**2 / block.same_weather
     excess = np.minimum(residual_mm**2, LARGEST_DEPARTURE_SDS**2 * total) - noise
     return np.maximum((weight * excess).sum(axis=0), 0.0), (weight * usual).sum(axis=0)
 
@@ -218,12 +206,11 @@ def _own_priors(any_season: Bools, frost: Bools) -> list[SeasonPrior]:
         (any_season, np.zeros(FORTNIGHTS), SMOOTH_SHAPES),
         (frost, 2 * course, np.outer(course, course) + np.outer(cold, cold) * SMOOTH_SHAPES / 2),
     ]
-    shape = (len(frost), FORTNIGHTS, FORTNIGHTS)
     return [
-        SeasonPrior(
+        SeasonPrior.of(
             np.where(possible, np.log(SEASONAL_SHARE / len(kinds) / len(SEASON_SIZES_MM)), -np.inf),
-            np.broadcast_to(size_mm * mean, shape[:2]),
-            np.broadcast_to(size_mm**2 * covariance, shape),
+            size_mm * mean,
+            size_mm**2 * covariance,
         )
         for possible, mean, covariance in kinds
         for size_mm in SEASON_SIZES_MM
@@ -249,4 +236,8 @@ def _from_neighbours(height_mm: Floats, judged: Bools, segments: pd.DataFrame) -
     )
     covariance = squares + (HEIGHT_DIFFERENCE**2 - 1) * mean_mm[:, :, None] * mean_mm[:, None]
     covariance += SHAPE_DIFFERENCE**2 * mean_mm.var(axis=1)[:, None, None] * SMOOTH_SHAPES
-    return SeasonPrior(np.where(of_seasonal > 0, np.log(share / (1 - share)), -np.inf), mean_mm, covariance)
+    # Without a seasonal neighbour this prior is ruled out, but its covariance must still have an inverse.
+    covariance[of_seasonal == 0] = SMOOTH_SHAPES
+    return SeasonPrior.of(
+        np.where(of_seasonal > 0, np.log(share / (1 - share)), -np.inf), mean_mm, covariance
+    )

@@ -12,10 +12,9 @@ from permway.forecast.auto.blocks import HistoryBlock
 from permway.model.arrays import Bools, Floats, Ints
 
 FORTNIGHTS = 26
+_NEXT_FORTNIGHT = np.roll(np.arange(FORTNIGHTS), -1)
 # Until a history shows its own: how much the height varies from year to year, and the timing, in years.
 HEIGHT_SPREAD, TIMING_SPREAD_YEARS = 0.2, 10 / 365
-# Weather lasts about this long, so passes closer together show the same departure from the usual year.
-WEATHER_YEARS = 0.25
 # Drainage and ballast change, so a season this long ago counts half.
 SEASON_MEMORY_YEARS = 5.0
 # A departure from the usual year fades over about this time.
@@ -54,7 +53,7 @@ class Seasons:
         if not self.height_mm[block.rows].any():
             return block
         years = block.calendar_years
-        yearly = at_time_of_year(self.yearly_variance, block.rows, years) * passes_per_weather(block)
+        yearly = at_time_of_year(self.yearly_variance, block.rows, years) * block.same_weather
         sd_mm = block.sd_mm - at_time_of_year(self.height_mm, block.rows, years)
         return replace(block, sd_mm=sd_mm, weather_variance=yearly)
 
@@ -63,24 +62,19 @@ def fortnight_of(calendar_years: Floats) -> tuple[Ints, Ints, Floats]:
     """The fortnights before and after each time, and how far it is on the way."""
     place = calendar_years * FORTNIGHTS
     whole = np.floor(place)
-    before = whole.astype(int) % FORTNIGHTS
-    return before, (before + 1) % FORTNIGHTS, place - whole
+    count = whole.astype(int)
+    # NumPy divides by a constant several times as fast as it takes the remainder.
+    before = count - count // FORTNIGHTS * FORTNIGHTS
+    return before, _NEXT_FORTNIGHT[before], place - whole
 
 
 def at_time_of_year(by_fortnight: Floats, rows: Ints, calendar_years: Floats) -> Floats:
     """The values of these segments at these times. `rows` is broadcast against the times."""
     before, after, share = fortnight_of(calendar_years)
-    return np.asarray(by_fortnight[rows, before] * (1 - share) + by_fortnight[rows, after] * share)
-
-
-def passes_per_weather(block: HistoryBlock) -> Floats:
-    """For each pass, how many of its segment's passes saw the same weather."""
-    years = block.calendar_years - block.calendar_years[0]
-    # The segments are laid end to end, far enough apart for one search to serve them all.
-    laid = (years + np.arange(years.shape[1]) * (years.max() + 1)).T
-    passes = laid[block.real.T]
-    first, beyond = (np.searchsorted(passes, laid + side * WEATHER_YEARS / 2) for side in (-1, 1))
-    return np.asarray((beyond - first).T, float)
+    first = rows * FORTNIGHTS
+    return np.asarray(
+        by_fortnight.take(first + before) * (1 - share) + by_fortnight.take(first + after) * share
+    )
 
 
 def usual_yearly_variance(height_mm: Floats) -> Floats:

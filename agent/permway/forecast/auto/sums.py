@@ -10,8 +10,12 @@ import numpy as np
 
 from permway.forecast.auto.blocks import HistoryBlock
 from permway.forecast.auto.laws import LAWS, PassAges, Shape
-from permway.forecast.auto.screening import UNKNOWN_LEVEL_VARIANCE, Screened
+from permway.forecast.auto.screening import Screened
+from permway.forecast.auto.smoother import UNKNOWN_LEVEL_VARIANCE
 from permway.model.arrays import Floats, Ints
+
+# The columns of this many segments stay in the processor's cache while they are multiplied.
+_CACHED_SEGMENTS = 16
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def history_sums(
 def whiten(
     block: HistoryBlock, screened: Screened, columns: Floats, level_wander: Floats, rate_wander: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """One Kalman filter over all columns (passes by columns by segments).
+    """One Kalman filter over all columns (passes by columns by segments), which it overwrites.
 
     The wanders are variances a year, for all segments or for each. Returns the sums of products, the log
     determinant, the columns' filtered level and rate, and the covariance of those.
@@ -91,7 +95,6 @@ def whiten(
     p_ll, p_ls, p_ss = np.zeros((3, len(block.rows)))
     p_ll += UNKNOWN_LEVEL_VARIANCE
     innovation_variance, bends = np.empty_like(noise), np.any(rate_wander)
-    whitened = np.empty((len(block.rows), *columns.shape[:2]))
     for at, gap in enumerate(block.gaps_years):
         p_ll = p_ll + gap * level_wander + step_variance[at]
         if bends:
@@ -106,10 +109,21 @@ def whiten(
         if bends:
             slope += k_s * innovation
         p_ll, p_ls, p_ss = p_ll - k_l * p_ll, p_ls - k_l * p_ls, p_ss - k_s * p_ls
-        whitened[:, at] = (innovation * np.sqrt(weight)).T
+        np.multiply(innovation, np.sqrt(weight), out=columns[at])
     return (
-        whitened.transpose(0, 2, 1) @ whitened,
+        _products(columns),
         (np.log(innovation_variance) * used).sum(axis=0),
         np.stack([level, slope]).transpose(2, 0, 1),
         np.column_stack([p_ll, p_ls, p_ss]),
     )
+
+
+def _products(columns: Floats) -> Floats:
+    """XᵀX of each segment."""
+    _, width, segments = columns.shape
+    products = np.empty((segments, width, width))
+    for first in range(0, segments, _CACHED_SEGMENTS):
+        some = slice(first, first + _CACHED_SEGMENTS)
+        by_segment = np.ascontiguousarray(columns[..., some].transpose(2, 0, 1))
+        np.matmul(by_segment.transpose(0, 2, 1), by_segment, out=products[some])
+    return products

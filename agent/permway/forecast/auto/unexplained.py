@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from permway.forecast.auto.blocks import ROUNDING_VARIANCE, HistoryBlock
+from permway.forecast.auto.blocks import ROUNDING_VARIANCE, WEATHER_YEARS, HistoryBlock
 from permway.forecast.auto.cycles import is_tamping
 from permway.forecast.auto.outlier_or_step import LEAST_LEVEL_MM
 from permway.forecast.auto.screening import CAPPED_SDS, Screened
 from permway.forecast.auto.seasons import (
     HEIGHT_SPREAD,
     SEASON_MEMORY_YEARS,
-    WEATHER_YEARS,
     Seasons,
     at_time_of_year,
 )

@@ -57,15 +57,19 @@ class Section:
         return table[inside & table["track"].isin(self.tracks)] if self.tracks else table[inside]
 
 
-def by_stretch(segments: pd.DataFrame) -> "pd.api.typing.DataFrameGroupBy":
-    """Groups of segments that touch. They must be in order of track and chainage."""
-    gap_m = segments["start_m"] - segments.groupby("track", observed=True)["end_m"].shift()
+def by_stretch(segments: pd.DataFrame, apart_by: str | None = None) -> "pd.api.typing.DataFrameGroupBy":
+    """Groups of segments that touch, and agree in the column `apart_by`.
+
+    They must be in order of that column, track and chainage.
+    """
+    keys = [apart_by, "track"] if apart_by else ["track"]
+    gap_m = segments["start_m"] - segments.groupby(keys, observed=True)["end_m"].shift()
     return segments.groupby((~(gap_m <= TOUCHING_M)).cumsum().to_numpy())
 
 
-def stretches(segments: pd.DataFrame, **more: tuple[str, str]) -> pd.DataFrame:
+def stretches(segments: pd.DataFrame, apart_by: str | None = None, **more: tuple[str, str]) -> pd.DataFrame:
     """A row for each group of `by_stretch`, with `more` columns as pandas aggregates them."""
-    joined = by_stretch(segments).agg(
+    joined = by_stretch(segments, apart_by).agg(
         track=("track", "first"), start_m=("start_m", "min"), end_m=("end_m", "max"), **more
     )
     joined.insert(3, "length_m", joined["end_m"] - joined["start_m"])

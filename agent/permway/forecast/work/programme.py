@@ -6,7 +6,7 @@ import pandas as pd
 
 from permway.forecast.planning import maintenance_list
 from permway.forecast.work.jobs import Outcomes
-from permway.forecast.work.places import STRETCH, Section, by_stretch
+from permway.forecast.work.places import STRETCH, Section, stretches
 from permway.forecast.work.proposal import Machine, Proposal, propose
 from permway.forecast.work.sites import open_defects_at, tamping_list
 from permway.locate.route import Route
@@ -68,13 +68,10 @@ def make_programme(
 def with_found_work(records: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     """Recorded work, and as further jobs the tampings that the forecast found and nobody recorded."""
     found = found.assign(day=found["time_s"] // SECONDS_PER_DAY).sort_values(["day", "track", "start_m"])
-    rows = [
-        # A second earlier, so that the pass which showed it counts as after it.
-        (job["track"].iloc[0], job["start_m"].min(), job["end_m"].max(), job["time_s"].min() - 1, FOUND)
-        for _, of_day in found.groupby("day")
-        for _, job in by_stretch(of_day)
-    ]
+    jobs = stretches(found, apart_by="day", time_s=("time_s", "min"))
+    # A second earlier, so that the pass which showed it counts as after it.
+    jobs = jobs.assign(time_s=jobs["time_s"] - 1, work=FOUND)
     columns = {"track": object, "start_m": float, "end_m": float, "time_s": float, "work": object}
-    works = pd.DataFrame([*records[list(columns)].itertuples(index=False), *rows], columns=list(columns))
-    works = works.astype(columns).drop_duplicates([*STRETCH, "time_s"])
+    works = pd.concat([each[list(columns)].astype(columns) for each in (records, jobs)])
+    works = works.drop_duplicates([*STRETCH, "time_s"])
     return works.sort_values(["time_s", *STRETCH], ascending=[False, True, True, True], ignore_index=True)
