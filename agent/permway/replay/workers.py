@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -19,6 +20,8 @@ from permway.replay.measuring import JourneyEnd, Measured, Task, measure_to_file
 # A scheduler answers at once if it is there, but its workers may still be starting.
 _CONNECT_S = 10
 _FIRST_WORKER_S = 60
+# Journeys are assessed one after the other, so time that a worker takes from that is lost to the whole.
+_WORKER_NICENESS = 10
 
 
 class Workers(Protocol):
@@ -76,6 +79,8 @@ def _new_pool(count: int, method: str = "spawn") -> ProcessPoolExecutor:
 
 def _start_worker() -> None:
     follow_parent()
+    if hasattr(os, "nice"):
+        os.nice(_WORKER_NICENESS)
     reuse_freed_memory()
     # Modules live to the end, so the collector need not walk them again and again.
     gc.freeze()
