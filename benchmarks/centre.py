@@ -3,6 +3,7 @@
 python benchmarks/centre.py                      intake, with 5 million results stored
 python benchmarks/centre.py load --postgresql    the same on PostgreSQL; add --collectors 2 to share it
 python benchmarks/centre.py pages --postgresql   each page, with 100,000 passes and then with --stored
+python benchmarks/centre.py network              each page and view, over 50 km for each 50,000 --stored
 python benchmarks/centre.py page                 from an alert's publication to its row in Chromium
 python benchmarks/centre.py gains                five vehicles against one
 python benchmarks/centre.py kills                centre, broker and agents killed in turn
@@ -65,6 +66,14 @@ PAGES = (
     "/api/work-orders",
     "/api/plan/monthly_report.html?track=line-1",
 )
+SECTION_PAGES = ("/api/plan?track=line-1", "/api/plan/jobs?track=line-1", "/api/plan/monthly_report.html")
+# Each view, and what shows that it is there.
+VIEWS = {
+    "control": "#list .row",
+    "engineer": "#list .row",
+    "track": "#track-map .defect",
+    "plan": "#plan-content td",
+}
 
 
 def page_ms(centre, path):
@@ -155,12 +164,43 @@ def pages(stack, folder, broker, url, options):
         settle(database)
         print(f"{stored * (copies + 1):,} passes:")
         with CentreProcess(broker.url, folder / "centre", *(["--database", url] if url else [])) as centre:
-            for path in PAGES:
-                page_ms(centre, path)
-                start_s = cpu_s([centre]) + server_cpu_s(database)
-                times_ms = [page_ms(centre, path) for _ in range(5)]
-                cpu_ms = 1000 * (cpu_s([centre]) + server_cpu_s(database) - start_s) / len(times_ms)
-                print(f"  {path}: {spread(times_ms)}; CPU {cpu_ms:.0f} ms", flush=True)
+            time_pages(centre, database, PAGES)
+
+
+def time_pages(centre, database, paths):
+    for path in paths:
+        page_ms(centre, path)
+        start_s = cpu_s([centre]) + server_cpu_s(database)
+        times_ms = [page_ms(centre, path) for _ in range(5)]
+        cpu_ms = 1000 * (cpu_s([centre]) + server_cpu_s(database) - start_s) / len(times_ms)
+        print(f"  {path}: {spread(times_ms)}; CPU {cpu_ms:.0f} ms", flush=True)
+
+
+def network(stack, folder, broker, url, options):
+    """Without a route, which is slower: the centre must then draw each track through its segments."""
+    tracks = options.stored // fleet_load.RESULTS_PER_TRACK
+    database = stack.enter_context(closing(Database(database_url(folder / "centre", url))))
+    fleet_load.store_past(database, tracks)
+    fleet_load.record_tamping(database, tracks)
+    fleet_load.forecast_past(database, tracks)
+    print(f"{50 * tracks:,} km, {options.stored:,} passes:")
+    centre = stack.enter_context(
+        CentreProcess(broker.url, folder / "centre", *(["--database", url] if url else []))
+    )
+    for site in centre.api.read("plan")["tamping_list"][: 2 * tracks]:
+        stretch = {name: site[name] for name in ("track", "start_m", "end_m")}
+        centre.api.post("/api/work-orders", json=stretch).raise_for_status()
+    time_pages(centre, database, (*PAGES, *SECTION_PAGES))
+    browser = stack.enter_context(chromium(program("chromium")))
+    for view, drawn in VIEWS.items():
+        times_ms = []
+        for _ in range(3):
+            with closing(browser.new_page(viewport={"width": 1440, "height": 900})) as tab:
+                start_s = time.perf_counter()
+                tab.goto(f"{centre.url}/#{view}")
+                tab.wait_for_selector(drawn, state="attached")
+                times_ms.append(1000 * (time.perf_counter() - start_s))
+        print(f"  #{view}, from a cold start until it is drawn: {spread(times_ms)}")
 
 
 def page(stack, folder, broker, url, _options):
@@ -212,7 +252,7 @@ def kills(_stack, folder, broker, url, options):
 
 
 def main():
-    trials = {trial.__name__: trial for trial in (load, pages, page, gains, kills)}
+    trials = {trial.__name__: trial for trial in (load, pages, network, page, gains, kills)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("trial", nargs="?", choices=trials, default="load")
     parser.add_argument("--postgresql", action="store_true")

@@ -85,7 +85,7 @@ def test_a_thaw_and_a_zero_are_no_maintenance_and_a_winters_limit_is_named(centr
 def test_an_empty_centre_has_empty_tables(centre):
     with centre.database.read() as connection:
         assert stored_forecasts(connection, on_day(0)).empty
-        assert stored_tampings(connection, "up").empty
+        assert stored_tampings(connection, ["up"]).empty
 
 
 def test_a_running_centre_forecasts_by_itself(mosquitto, tmp_path):

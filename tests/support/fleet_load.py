@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sqlalchemy import column, func, insert, literal, select, table, update
@@ -10,6 +11,9 @@ from permway.centre import schema
 from permway.centre.calibrating import calibrate
 from permway.centre.collector import catch_up
 from permway.centre.database import count
+from permway.centre.day_means import day_means
+from permway.centre.forecast_schema import forecasts
+from permway.centre.forecasting import refresh_forecasts
 from permway.centre.intake import Intake
 from permway.centre.parsing import Delivery
 from permway.centre.track_limits import TrackLimits
@@ -92,12 +96,15 @@ def store_past(database, tracks):
         count(connection, "calibrated_results", (tracks - 1) * RESULTS_PER_TRACK)
 
 
+def _copy(connection, source, where, **changed):
+    columns = [changed.get(one.name, one) for one in source.c]
+    connection.execute(insert(source).from_select(list(source.c), select(*columns).where(where)))
+
+
 def _copy_track(connection, track):
     offset, name = track * SEGMENTS_PER_TRACK, track_name(track)
 
-    def copy(source, where, **changed):
-        columns = [changed.get(one.name, one) for one in source.c]
-        connection.execute(insert(source).from_select(list(source.c), select(*columns).where(where)))
+    copy = partial(_copy, connection)
 
     def renamed(text):
         return func.replace(text, track_name(0), name)
@@ -130,6 +137,24 @@ def record_tamping(database, tracks):
     ]
     with database.write() as connection:
         connection.execute(insert(schema.maintenance).values(work="tamping"), works)
+
+
+def forecast_past(database, tracks):
+    """As with the passes, the first track is forecast by the centre's own code, and the others are copies."""
+    segments, first = schema.segments, schema.segments.alias()
+    is_copy = segments.c.id > SEGMENTS_PER_TRACK
+    with database.write() as connection:
+        connection.execute(update(segments).where(is_copy).values(unforecast_changes=0))
+    while refresh_forecasts(database):
+        pass
+    with database.write() as connection:
+        due_s = select(first.c.limit_s).where(first.c.id == (segments.c.id - 1) % SEGMENTS_PER_TRACK + 1)
+        connection.execute(update(segments).where(is_copy).values(limit_s=due_s.scalar_subquery()))
+        for offset in range(SEGMENTS_PER_TRACK, tracks * SEGMENTS_PER_TRACK, SEGMENTS_PER_TRACK):
+            for source in (forecasts, day_means):
+                key = source.c.segment_id
+                _copy(connection, source, key <= SEGMENTS_PER_TRACK, segment_id=key + offset)
+        connection.exec_driver_sql("ANALYZE")
 
 
 def thicken(database, copies):

@@ -1,7 +1,7 @@
 """Where the tracks lie, from the route or else from the results' coordinates, and their condition."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -65,7 +65,7 @@ class TrackSegments:
     measured_s: Floats
 
 
-def _tracks(connection: Connection) -> Iterator[TrackSegments]:
+def _tracks(connection: Connection, names: Iterable[str]) -> Iterator[TrackSegments]:
     share = segments.c.sd_mm / segments.c.limit_mm
     columns = (
         segments.c.start_m,
@@ -75,7 +75,7 @@ def _tracks(connection: Connection) -> Iterator[TrackSegments]:
         share,
         segments.c.measured_s,
     )
-    for name in track_names(connection):
+    for name in names:
         query = select(*columns).where(segments.c.track == name).order_by(segments.c.start_m)
         rows = connection.execute(query).cursor.fetchall()
         yield TrackSegments(name, *np.array(rows, dtype=float).T)
@@ -120,9 +120,17 @@ def _drawn_route(route: Route | None) -> dict[str, list[TrackLine]]:
     return {name: [line.simplified(_ROUTE_DEGREES) for line in lines[name]] for name in lines}
 
 
+def measured_lines(
+    connection: Connection, route: Route | None, names: Iterable[str]
+) -> dict[str, list[TrackLine]]:
+    """A line through the segments of each of these measured tracks that the route lacks."""
+    lacking = (name for name in names if route is None or name not in route.by_name)
+    return {track.name: _line_through(track) for track in _tracks(connection, lacking)}
+
+
 def lines_by_track(connection: Connection, route: Route | None) -> dict[str, list[TrackLine]]:
     """Each track's shape: the route's where it has one, and otherwise through its segments."""
-    return {track.name: _line_through(track) for track in _tracks(connection)} | _route_lines(route)
+    return measured_lines(connection, route, track_names(connection)) | _route_lines(route)
 
 
 def _runs(track: TrackSegments, stale_before_s: float) -> list[tuple[Any, ...]]:
@@ -140,7 +148,7 @@ def _runs(track: TrackSegments, stale_before_s: float) -> list[tuple[Any, ...]]:
 def network_map(connection: Connection, route: Route | None, stale_before_s: float) -> Json:
     """The answer to `/api/map`: each track's lines and graded runs, and the unmapped passes."""
     lines, runs = dict(_drawn_route(route)), {}
-    for track in _tracks(connection):
+    for track in _tracks(connection, track_names(connection)):
         runs[track.name] = _runs(track, stale_before_s)
         if track.name not in lines:
             lines[track.name] = [line.simplified(_MEASURED_DEGREES) for line in _line_through(track)]

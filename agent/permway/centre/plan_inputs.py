@@ -1,15 +1,18 @@
 """Reads from the database what the plan is made of, in the forms that `permway.forecast.work` takes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select
 
+from permway.centre import forecast_schema
+from permway.centre.bulk_rows import plain_rows
 from permway.centre.condition import on_track
 from permway.centre.day_means import stored_means
 from permway.centre.forecasts import stored_forecasts, stored_seasons_mm, stored_tampings
-from permway.centre.network import lines_by_track
+from permway.centre.network import measured_lines, track_names
 from permway.centre.schema import LEVEL_RESTORED, defects, maintenance, segments
 from permway.forecast.work.places import Section
 from permway.forecast.work.programme import with_found_work
@@ -22,7 +25,7 @@ from permway.model.earth import lengths_m
 
 def frame(connection: Connection, query: Select[Any]) -> pd.DataFrame:
     """A query's rows. A column of numbers stays one even if it is empty."""
-    table = pd.DataFrame(connection.execute(query).all(), columns=list(query.selected_columns.keys()))
+    table = pd.DataFrame(plain_rows(connection, query), columns=list(query.selected_columns.keys()))
     return table.astype({name: float for name in table if name.endswith(("_m", "_mm", "_s", "_date"))})
 
 
@@ -31,13 +34,23 @@ def within(section: Section, track: ColumnElement[str]) -> list[ColumnElement[bo
     return [track.in_(section.tracks)] if section.tracks else []
 
 
-def _only_track(section: Section) -> str | None:
-    return section.tracks[0] if len(section.tracks) == 1 else None
+def forecasts(
+    connection: Connection, section: Section, at_s: float, least_probability: float = 0.0
+) -> pd.DataFrame:
+    """The section's rows of `stored_forecasts`, with the due dates that every other page shows."""
+    return section.cut(stored_forecasts(connection, at_s, section.tracks, least_probability))
 
 
-def forecasts(connection: Connection, section: Section, at_s: float) -> pd.DataFrame:
-    """The section's rows of `forecast.csv`, with the due dates that every other page shows."""
-    return section.cut(stored_forecasts(connection, at_s, _only_track(section)))
+def unforecast_segments(connection: Connection, section: Section) -> int:
+    """How many of the section's measured segments have no forecast yet."""
+    inside = segments.c.end_m > section.start_m, segments.c.start_m < section.end_m
+    is_forecast = exists().where(forecast_schema.forecasts.c.segment_id == segments.c.id)
+    query = select(func.count()).where(*_measured(section), *inside, ~is_forecast)
+    return connection.scalar(query) or 0
+
+
+def _measured(section: Section) -> list[ColumnElement[bool]]:
+    return [on_track(None), segments.c.measured_s.is_not(None), *within(section, segments.c.track)]
 
 
 def records(connection: Connection, section: Section) -> pd.DataFrame:
@@ -48,8 +61,7 @@ def records(connection: Connection, section: Section) -> pd.DataFrame:
 
 def works(connection: Connection, section: Section) -> pd.DataFrame:
     """Recorded work, and the tampings that only the passes show."""
-    found = Section(section.tracks).cut(stored_tampings(connection, _only_track(section)))
-    return with_found_work(records(connection, section), found)
+    return with_found_work(records(connection, section), stored_tampings(connection, section.tracks))
 
 
 def track_defects(connection: Connection, section: Section, since_s: float | None = None) -> pd.DataFrame:
@@ -71,11 +83,19 @@ def track_defects(connection: Connection, section: Section, since_s: float | Non
     return defect_table(rows)
 
 
-def ground(connection: Connection, route: Route | None) -> Route:
-    """The route, and for each track that it lacks a line through the coordinates of the segments."""
-    tracks = list(route.tracks if route else ())
-    for name, lines in lines_by_track(connection, None).items():
-        for line in lines if route is None or name not in route.by_name else ():
+def plannable_tracks(connection: Connection, route: Route | None) -> set[str]:
+    """The names that a section may use."""
+    return {*track_names(connection), *(route.by_name if route else ())}
+
+
+def ground(connection: Connection, route: Route | None, names: Iterable[str]) -> Route:
+    """The named tracks of the route, and a line through the segments of each that it lacks."""
+    wanted = set(names)
+    tracks = [track for track in (route.tracks if route else ()) if track.name in wanted]
+    for name, lines in measured_lines(
+        connection, route, wanted.intersection(track_names(connection))
+    ).items():
+        for line in lines:
             marks = zip(lengths_m(line.lon, line.lat).tolist(), line.chainage_m.tolist(), strict=True)
             tracks.append(Track(name, line.lon, line.lat, list(marks)))
     return Route(tracks)
@@ -91,12 +111,15 @@ def readings(
 ) -> Readings:
     """Trusted passes on the fleet's scale, as a mean for each day that `worked` does not split.
 
-    `under` keeps only the passes of segments that are both worked and under one of these stretches.
+    `under` keeps only the passes of segments that are both worked and under one of these stretches, and
+    only the tracks that may have such.
     `between_s` keeps those of a period, and each segment's last ones before it.
     """
     columns = (segments.c[name] for name in ("id", "track", "start_m", "end_m", "limit_mm"))
-    query = select(*columns).where(on_track(None), *within(section, segments.c.track))
-    measured = frame(connection, query.where(segments.c.measured_s.is_not(None)))
+    query = select(*columns).where(*_measured(section))
+    if under is not None:
+        query = query.where(segments.c.track.in_(set(under["track"]) & set(worked["track"])))
+    measured = frame(connection, query)
     measured = measured.sort_values(["track", "start_m"], ignore_index=True)
     rows = np.arange(len(measured))
     if under is not None:
@@ -111,5 +134,5 @@ def readings(
         measured,
         segment[order],
         **{name: means[name][order] for name in ("time_s", "sd_mm", "passes", "by_car")},
-        seasons_mm=stored_seasons_mm(connection, measured["id"], _only_track(section)),
+        seasons_mm=stored_seasons_mm(connection, measured["id"], ids),
     )

@@ -55,11 +55,15 @@ def planned(connection: Connection, section: Section, number: int | None = None)
     return orders[orders["done_date"].isna() & ~orders["cancelled"].astype(bool)]
 
 
-def listed(connection: Connection, section: Section, route: Route, number: int | None = None) -> pd.DataFrame:
+def listed(
+    connection: Connection, section: Section, route: Route | None, number: int | None = None
+) -> pd.DataFrame:
     """The section's orders, or one, with their states and results."""
-    orders, works = _stored(connection, section, number), plan_inputs.works(connection, section)
+    orders = _stored(connection, section, number)
+    section = section.narrowed_to(orders)
+    works = plan_inputs.works(connection, section)
     readings = plan_inputs.readings(connection, section, works, under=orders[orders["done_date"].notna()])
-    return order_states(orders, readings, works, route)
+    return order_states(orders, readings, works, plan_inputs.ground(connection, route, orders["track"]))
 
 
 def section_of(connection: Connection, number: int) -> Section:

@@ -50,7 +50,6 @@ function segmentSummary(segment) {
       Passes: segment.passes,
       Measured: segment.time && age(segment.time),
       Due: [isOver(segment) ? warning("over limit") : date, season],
-      "Repeat site": segment.repeat_site ? warning("tamping does not hold") : null,
       ...Object.fromEntries(segment.indicators.map(latestReading)),
     }),
   ];

@@ -11,7 +11,6 @@ from fastapi.responses import HTMLResponse
 from pydantic import Field
 
 from permway.centre import plan, plan_inputs, work_orders
-from permway.centre.network import track_names
 from permway.centre.web.changes import Body, Chainage, Needed, Text, Time, acting
 from permway.centre.web.context import Reading, SignedInOperator, TheCentre, reply, viewer
 from permway.centre.web.views import RowId
@@ -25,7 +24,6 @@ from permway.forecast.work.pages import monthly_page
 from permway.forecast.work.places import Section
 from permway.forecast.work.programme import Scope
 from permway.forecast.work.proposal import Machine
-from permway.locate.route import Route
 from permway.model.units import SECONDS_PER_DAY, SECONDS_PER_YEAR
 
 router = APIRouter(prefix="/api", dependencies=[Depends(viewer)])
@@ -39,10 +37,6 @@ def _epoch_s(day: date) -> float:
     return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
 
 
-def _ground(centre: TheCentre, connection: Reading) -> Route:
-    return plan_inputs.ground(connection, centre.route)
-
-
 def _section(
     centre: TheCentre,
     connection: Reading,
@@ -53,10 +47,9 @@ def _section(
     section = Section(
         tuple(track or ()), -math.inf if start_m is None else start_m, math.inf if end_m is None else end_m
     )
-    return section.spelt_as({*track_names(connection), *(centre.route.by_name if centre.route else ())})
+    return section.spelt_as(plan_inputs.plannable_tracks(connection, centre.route))
 
 
-Ground = Annotated[Route, Depends(_ground)]
 TheSection = Annotated[Section, Depends(_section)]
 
 
@@ -103,67 +96,66 @@ def _download(content: bytes, name: str, media_type: str) -> Response:
 @router.get("/plan/tracks")
 def list_tracks(centre: TheCentre, connection: Reading) -> Response:
     """The tracks that a section may name."""
-    return reply(
-        {"tracks": sorted({*track_names(connection), *(centre.route.by_name if centre.route else ())})}
-    )
+    return reply({"tracks": sorted(plan_inputs.plannable_tracks(connection, centre.route))})
 
 
 @router.get("/plan")
-def show_plan(connection: Reading, scope: TheScope, ground: Ground) -> Response:
+def show_plan(centre: TheCentre, connection: Reading, scope: TheScope) -> Response:
     """The whole tamping list and, for a machine, the proposal and the track that is over its limit."""
-    programme = plan.programme(connection, scope, ground)
+    programme = plan.programme(connection, scope, centre.route)
     return reply(_rows(files.programme_tables(programme)) | {"notes": programme.notes})
 
 
 @router.get("/plan/jobs")
-def list_jobs(connection: Reading, section: TheSection, ground: Ground) -> Response:
+def list_jobs(centre: TheCentre, connection: Reading, section: TheSection) -> Response:
     """What each job did, newest first, and the repeat sites."""
-    return reply(_rows(plan.outcomes(connection, section, ground)))
+    return reply(_rows(plan.outcomes(connection, section, centre.route)))
 
 
 @router.get("/plan/{name}.csv")
 def export_csv(
+    centre: TheCentre,
     connection: Reading,
     scope: TheScope,
-    ground: Ground,
     name: Literal["tamping_list", "proposal", "over_limit", "jobs", "repeat_sites", "work_orders"],
     style: files.CsvStyle = "comma",
 ) -> Response:
     """One table, as Excel opens it."""
     if name == "work_orders":
-        table = work_orders.listed(connection, scope.section, ground)
+        table = work_orders.listed(connection, scope.section, centre.route)
     elif name in ("jobs", "repeat_sites"):
-        table = plan.outcomes(connection, scope.section, ground)[name]
+        table = plan.outcomes(connection, scope.section, centre.route)[name]
     elif name == "tamping_list" or scope.machine:
-        table = files.programme_tables(plan.programme(connection, scope, ground))[name]
+        table = files.programme_tables(plan.programme(connection, scope, centre.route))[name]
     else:
         raise InputError("a proposal needs the metres per shift and the shifts")
     return _download(files.excel_csv(table, style), f"{name}.csv", "text/csv")
 
 
 @router.get("/plan/tamping_list.xlsx")
-def export_workbook(connection: Reading, scope: TheScope, ground: Ground) -> Response:
+def export_workbook(centre: TheCentre, connection: Reading, scope: TheScope) -> Response:
     """The list and the proposal."""
-    programme = plan.programme(connection, scope, ground)
+    programme = plan.programme(connection, scope, centre.route)
     return _download(files.workbook(files.programme_tables(programme), programme), "tamping_list.xlsx", _XLSX)
 
 
 @router.get("/plan/tamping_list.geojson")
-def export_geojson(connection: Reading, scope: TheScope, ground: Ground) -> Response:
+def export_geojson(centre: TheCentre, connection: Reading, scope: TheScope) -> Response:
     """A line for each site."""
-    content = files.geojson(plan.programme(connection, scope, ground).sites, ground)
+    sites = plan.programme(connection, scope, centre.route).sites
+    content = files.geojson(sites, plan_inputs.ground(connection, centre.route, sites["track"]))
     return _download(content, "tamping_list.geojson", "application/geo+json")
 
 
 @router.get("/plan/monthly_report.html")
 def show_month(
-    centre: TheCentre, connection: Reading, section: TheSection, ground: Ground, month: str | None = None
+    centre: TheCentre, connection: Reading, section: TheSection, month: str | None = None
 ) -> Response:
     """A page that can be printed or saved. The month is by default the last whole one."""
     chosen = Month.named(month) if month else Month.holding(time.time()).before
     if chosen.start_s > time.time():
         raise InputError(f"month {chosen.name}: it has not begun")
-    report = plan.monthly(connection, chosen, section, ground, centre.config.limits)
+    report = plan.monthly(connection, chosen, section, centre.route, centre.config.limits)
     return HTMLResponse(monthly_page(report, centre.config.units).plain_document())
 
 
@@ -196,21 +188,19 @@ _NOW, _NO_TEXT = Done(), Cancellation()
 def _order(centre: TheCentre, number: int) -> Response:
     with centre.database.read() as connection:
         section = work_orders.section_of(connection, number)
-        return reply(
-            files.plain_rows(work_orders.listed(connection, section, _ground(centre, connection), number))[0]
-        )
+        return reply(files.plain_rows(work_orders.listed(connection, section, centre.route, number))[0])
 
 
 @router.get("/work-orders")
-def list_orders(connection: Reading, section: TheSection, ground: Ground) -> Response:
+def list_orders(centre: TheCentre, connection: Reading, section: TheSection) -> Response:
     """The section's orders, newest first."""
-    return reply(_rows({"work_orders": work_orders.listed(connection, section, ground)}))
+    return reply(_rows({"work_orders": work_orders.listed(connection, section, centre.route)}))
 
 
 @router.get("/work-orders.html")
-def print_planned(centre: TheCentre, connection: Reading, section: TheSection, ground: Ground) -> Response:
+def print_planned(centre: TheCentre, connection: Reading, section: TheSection) -> Response:
     """A page for each order that is still to be done."""
-    orders = work_orders.listed(connection, section, ground)[::-1]
+    orders = work_orders.listed(connection, section, centre.route)[::-1]
     return HTMLResponse(
         plan.printed(
             connection, orders[orders["state"] == PLANNED], section, time.time(), centre.config.units
@@ -219,10 +209,10 @@ def print_planned(centre: TheCentre, connection: Reading, section: TheSection, g
 
 
 @router.get("/work-orders/{number}.html")
-def print_order(centre: TheCentre, connection: Reading, ground: Ground, number: RowId) -> Response:
+def print_order(centre: TheCentre, connection: Reading, number: RowId) -> Response:
     """One order on one A4 page."""
     section = work_orders.section_of(connection, number)
-    order = work_orders.listed(connection, section, ground, number)
+    order = work_orders.listed(connection, section, centre.route, number)
     return HTMLResponse(plan.printed(connection, order, section, time.time(), centre.config.units))
 
 

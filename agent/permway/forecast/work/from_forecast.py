@@ -19,7 +19,7 @@ from permway.forecast.work.monthly import Month, MonthlyReport, monthly_report
 from permway.forecast.work.order_page import order_pages
 from permway.forecast.work.orders import CANCELLED, done_dates_s, order_states
 from permway.forecast.work.pages import monthly_page
-from permway.forecast.work.places import STRETCH, Section, on_the_ground, overlaps
+from permway.forecast.work.places import STRETCH, Section, on_the_ground, overlapping_rows
 from permway.forecast.work.programme import Programme, Scope, make_programme, with_found_work
 from permway.forecast.work.proposal import Machine
 from permway.forecast.work.readings import Readings, covered
@@ -120,7 +120,7 @@ def _orders(plan: Plan, request: WorkRequest, programme: Programme, records: pd.
         earlier["done_date"]
     )
     still_open = earlier[earlier["done_date"].isna() & ~earlier["cancelled"]]
-    new = new.loc[[each.empty for each in overlaps(new, still_open)]]
+    new = new.loc[[not len(rows) for rows in overlapping_rows(new, still_open)]]
     new = new.assign(order=np.arange(len(new)) + 1 + earlier["order"].to_numpy().max(initial=0))
     return pd.concat([earlier, new], ignore_index=True)
 

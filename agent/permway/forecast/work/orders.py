@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from permway.forecast.work.jobs import NO_GAIN, STILL_OVER, judge_works
-from permway.forecast.work.places import STRETCH, on_the_ground, overlaps
+from permway.forecast.work.places import STRETCH, on_the_ground, overlapping_rows
 from permway.forecast.work.readings import Readings
 from permway.locate.route import Route
 from permway.model.arrays import Floats
@@ -20,11 +20,15 @@ _DONE_SHARE = 0.9
 def done_dates_s(orders: pd.DataFrame, records: pd.DataFrame) -> Floats:
     """When records of work since its `planned_date` came to cover each order, or NaN."""
     dates_s = np.full(len(orders), np.nan)
-    for row, (order, near) in enumerate(zip(orders.itertuples(), overlaps(orders, records), strict=True)):
-        # A record that gives only its day may be from any hour of it.
-        by_s = near["time_s"] + (near["time_s"] % SECONDS_PER_DAY == 0) * SECONDS_PER_DAY
+    records = records.sort_values("time_s")
+    each = list(records.itertuples())
+    # A record that gives only its day may be from any hour of it.
+    by_s = (records["time_s"] + (records["time_s"] % SECONDS_PER_DAY == 0) * SECONDS_PER_DAY).to_numpy()
+    for row, (order, near) in enumerate(
+        zip(orders.itertuples(), overlapping_rows(orders, records), strict=True)
+    ):
         places_m, done = np.linspace(order.start_m, order.end_m, 101), np.zeros(101, bool)
-        for record in near[by_s > order.planned_date].sort_values("time_s").itertuples():
+        for record in (each[index] for index in near[by_s[near] > order.planned_date]):
             done |= (places_m >= record.start_m) & (places_m <= record.end_m)
             if done.mean() >= _DONE_SHARE:
                 dates_s[row] = record.time_s

@@ -10,7 +10,7 @@ import pandas as pd
 from permway.errors import InputError
 from permway.locate.route import Route
 from permway.locate.track import ASSET_REACH_M, Track
-from permway.model.arrays import Floats, Ints
+from permway.model.arrays import Ints
 from permway.model.places import format_place
 from permway.tables.rows import spelt_as
 
@@ -48,6 +48,10 @@ class Section:
             )
         return replace(self, tracks=tuple(tracks))
 
+    def narrowed_to(self, table: pd.DataFrame) -> "Section":
+        """Only the tracks that have a row in a table, if any has."""
+        return replace(self, tracks=tuple(table["track"].unique()) or self.tracks)
+
     def cut(self, table: pd.DataFrame) -> pd.DataFrame:
         """The rows that reach into the section: stretches, or points with a `chainage_m`."""
         if "chainage_m" in table:
@@ -81,30 +85,18 @@ def overlapping_rows(table: pd.DataFrame, others: pd.DataFrame) -> Iterator[Ints
     rows_of = others.groupby("track", observed=True).indices
     starts_m, ends_m = others["start_m"].to_numpy(float), others["end_m"].to_numpy(float)
     ends_of = {track: (rows, starts_m[rows], ends_m[rows]) for track, rows in rows_of.items()}
-    for track, start_m, end_m in table[STRETCH].itertuples(index=False):
+    for track, start_m, end_m in zip(*(table[name].tolist() for name in STRETCH), strict=True):
         rows, from_m, to_m = ends_of.get(track) or np.empty((3, 0), int)
         yield rows[(from_m < end_m) & (to_m > start_m)]
-
-
-def overlaps(table: pd.DataFrame, others: pd.DataFrame) -> list[pd.DataFrame]:
-    """`overlapping_rows`, as tables."""
-    none = others.iloc[:0]
-    return [others.iloc[rows] if len(rows) else none for rows in overlapping_rows(table, others)]
-
-
-def _parts(route: Route | None, name: str, start_m: float, end_m: float) -> list[tuple[Track, Floats]]:
-    """The lines of the route that hold some of a stretch, each with the metres along it at both ends."""
-    return [
-        (track, track.along(np.clip([start_m, end_m], *track.extent_m)))
-        for track in (route.by_name.get(name, ()) if route else ())
-        if track.extent_m[0] < end_m and track.extent_m[1] > start_m
-    ]
 
 
 def course(route: Route | None, name: str, start_m: float, end_m: float) -> list[list[float]]:
     """A stretch as [lon, lat] points along the route, or no points where the route lacks it."""
     points: list[list[float]] = []
-    for track, (from_m, to_m) in _parts(route, name, start_m, end_m):
+    for track in route.by_name.get(name, ()) if route else ():
+        if track.extent_m[0] >= end_m or track.extent_m[1] <= start_m:
+            continue
+        from_m, to_m = track.along(np.clip([start_m, end_m], *track.extent_m))
         inside = slice(*np.searchsorted(track.along_m, [from_m + TOUCHING_M, to_m]))
         along_m = [from_m, *track.along_m[inside], to_m]
         degrees = [np.interp(along_m, track.along_m, each) for each in (track.lon, track.lat)]
@@ -112,27 +104,37 @@ def course(route: Route | None, name: str, start_m: float, end_m: float) -> list
     return points
 
 
-def _post_text(track: Track, chainage_m: float) -> str | None:
+def _post_text(track: Track, along_m: float) -> str | None:
     # A stretch that starts at a post must not be counted from the one before.
-    post, offset_m = track.post(float(track.along(np.array(chainage_m))) + TOUCHING_M * track.post_direction)
+    post, offset_m = track.post(along_m + TOUCHING_M * track.post_direction)
     return None if offset_m is None else f"{post} {'-' if offset_m < 0 else '+'} {abs(offset_m):.0f} m"
-
-
-def _ground(route: Route | None, name: str, start_m: float, end_m: float) -> list[object]:
-    if not (parts := _parts(route, name, start_m, end_m)):
-        return [None, None, math.nan, math.nan, math.nan, math.nan, ""]
-    points = course(route, name, start_m, end_m)
-    assets = dict.fromkeys(
-        asset
-        for track, (from_m, to_m) in parts
-        for at_m, asset in track.assets
-        if from_m - ASSET_REACH_M <= at_m <= to_m + ASSET_REACH_M
-    )
-    posts = _post_text(parts[0][0], start_m), _post_text(parts[-1][0], end_m)
-    return [*posts, *points[0][::-1], *points[-1][::-1], "; ".join(assets)]
 
 
 def on_the_ground(table: pd.DataFrame, route: Route | None) -> pd.DataFrame:
     """Add the `GROUND` columns to stretches. They are empty where the route does not say."""
-    rows = [_ground(route, *stretch) for stretch in table[STRETCH].itertuples(index=False)]
-    return table.join(pd.DataFrame(rows, columns=GROUND, index=table.index))
+    ends_m = table[["start_m", "end_m"]].to_numpy(float)
+    posts, degrees = np.full((len(table), 2), None), np.full((len(table), 2, 2), np.nan)
+    assets: list[dict[str, None]] = [{} for _ in range(len(table))]
+    for name, on_track in table.groupby("track", observed=True).indices.items():
+        for track in route.by_name.get(str(name), ()) if route else ():
+            rows = on_track[
+                (ends_m[on_track, 1] > track.extent_m[0]) & (ends_m[on_track, 0] < track.extent_m[1])
+            ]
+            along_m = track.along(np.clip(ends_m[rows], *track.extent_m))
+            # A stretch over several lines starts on the first of them, and ends on the last.
+            for end, these in enumerate((np.isnan(degrees[rows, 0, 0]), slice(None))):
+                at_m = along_m[these, end]
+                posts[rows[these], end] = [_post_text(track, each) for each in at_m.tolist()]
+                degrees[rows[these], end] = np.transpose(
+                    [np.interp(at_m, track.along_m, each) for each in (track.lat, track.lon)]
+                )
+            for row, (from_m, to_m) in zip(
+                rows, along_m + np.array([-ASSET_REACH_M, ASSET_REACH_M]), strict=True
+            ):
+                assets[row] |= {asset: None for at_m, asset in track.assets if from_m <= at_m <= to_m}
+    columns = [
+        *posts.T.tolist(),
+        *degrees.reshape(-1, 4).round(_DEGREE_DECIMALS).T,
+        list(map("; ".join, assets)),
+    ]
+    return table.assign(**dict(zip(GROUND, columns, strict=True)))

@@ -57,7 +57,7 @@ def make_programme(
             dates_s=(scope.now_s, scope.at_s),
         )
     notes = []
-    inside = {row for found in open_defects_at(sites, defects) for row in found.index}
+    inside = {one.Index for found in open_defects_at(sites, defects) for one in found}
     if outside := int(scope.section.cut(defects)["ended_s"].drop(list(inside), errors="ignore").isna().sum()):
         notes.append(f"Open defects outside these sites, which need their own repair: {outside}.")
     if route and len(unplaced := sites["track"][sites["start_lat"].isna()].unique()):

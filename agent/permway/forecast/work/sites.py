@@ -1,13 +1,12 @@
 """The tamping list: work sites with their place on the ground, open defects, due date and reason."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from permway.forecast.planning import LIMIT_DATES, work_sites
-from permway.forecast.work.places import GROUND, STRETCH, on_the_ground, overlaps
+from permway.forecast.work.places import GROUND, STRETCH, on_the_ground, overlapping_rows
 from permway.locate.route import Route
 from permway.model.alert_kinds import alert_kind
 from permway.model.places import format_place
@@ -38,22 +37,21 @@ def defect_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return table.assign(rank=ranks).sort_values(["rank", "track", "chainage_m"]).drop(columns="rank")
 
 
-def open_defects_at(table: pd.DataFrame, defects: pd.DataFrame) -> list[pd.DataFrame]:
-    """For each stretch, its open defects, worst first."""
+def open_defects_at(table: pd.DataFrame, defects: pd.DataFrame) -> list[list[Any]]:
+    """For each stretch, its open defects as named tuples, worst first."""
     still_open = defects[defects["ended_s"].isna()]
-    at_m = still_open["chainage_m"]
-    return overlaps(table, still_open.assign(start_m=at_m - _DEFECT_REACH_M, end_m=at_m + _DEFECT_REACH_M))
+    at_m, each = still_open["chainage_m"], list(still_open.itertuples())
+    reaches = still_open.assign(start_m=at_m - _DEFECT_REACH_M, end_m=at_m + _DEFECT_REACH_M)
+    return [[each[row] for row in rows] for rows in overlapping_rows(table, reaches)]
 
 
-def defect_texts(defects: pd.DataFrame) -> list[str]:
-    """Each defect in a few words."""
-    if defects.empty:
-        return []
+def defect_texts(defects: list[Any]) -> list[str]:
+    """Each of `open_defects_at` in a few words."""
     texts = []
-    for one in defects.to_dict("records"):
-        value = "" if np.isnan(one["value"]) else f" {one['value']:.3g} {one['unit']}".rstrip()
+    for one in defects:
+        value = "" if np.isnan(one.value) else f" {one.value:.3g} {one.unit}".rstrip()
         texts.append(
-            f"{alert_kind(one['kind']).label}{value} at {format_place(one['chainage_m'])} ({one['severity']})"
+            f"{alert_kind(one.kind).label}{value} at {format_place(one.chainage_m)} ({one.severity})"
         )
     return texts
 
@@ -82,12 +80,13 @@ def tamping_list(
     )
     sites = on_the_ground(work_sites(listed).join(more, on="site"), route)
     found = open_defects_at(sites, defects)
-    repeated = overlaps(sites, repeats)
+    worst_first = list(repeats.itertuples())
+    repeated = [worst_first[rows[0]] if len(rows) else None for rows in overlapping_rows(sites, repeats)]
     sites = sites.assign(
         open_defects=[len(each) for each in found],
         defects=["; ".join(defect_texts(each)) for each in found],
-        repeat_site=np.array([len(each) > 0 for each in repeated], bool),
-        reason=list(map(_reason, sites.to_dict("records"), repeated)),
+        repeat_site=np.array([each is not None for each in repeated], bool),
+        reason=list(map(_reason, sites.itertuples(), repeated)),
     )
     return sites[
         [
@@ -98,17 +97,16 @@ def tamping_list(
     ]
 
 
-def _reason(site: dict[Hashable, Any], repeats: pd.DataFrame) -> str:
-    limit = f"its limit of {site['limit_mm']:.3g} mm"
-    if site["already_over"]:
+def _reason(site: Any, repeat: Any) -> str:
+    limit = f"its limit of {site.limit_mm:.3g} mm"
+    if site.already_over:
         reason = f"Over {limit}"
-    elif site["due"]:
+    elif site.due:
         reason = f"Forecast to pass {limit}"
     else:
-        reason = f"May pass {limit} ({site['p_over_limit']:.0%} chance)"
-    if site["limit_season"]:
-        reason += f", only in {site['limit_season']}"
-    if len(repeats):
-        worst = repeats.iloc[0]
-        reason += f". Repeat site: {worst['failed_jobs']} tampings held about {worst['hold_days']:.0f} days"
+        reason = f"May pass {limit} ({site.p_over_limit:.0%} chance)"
+    if site.limit_season:
+        reason += f", only in {site.limit_season}"
+    if repeat:
+        reason += f". Repeat site: {repeat.failed_jobs} tampings held about {repeat.hold_days:.0f} days"
     return reason
