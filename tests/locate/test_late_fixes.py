@@ -1,18 +1,26 @@
-"""Fixes that are stamped late, a wheel that creeps, and a receiver that leaps."""
+"""Fixes that are stamped late, and a wheel that creeps."""
 
 import numpy as np
 import pytest
 
 import permway
 from permway.config.settings import Settings
-from permway.locate.locator import Locator
 from permway.memory import Draft
 from permway.model.earth import offsets_m
 from permway_sim.defects import Dip
-from permway_sim.plan import Curve
-from permway_sim.sensors import Gnss, Leap
-from permway_sim.timetable import Move, Timetable, service, steady
-from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, measure, p95, place, route_of
+from permway_sim.sensors import Gnss
+from permway_sim.timetable import service, steady
+from tests.support.placing import (
+    CHANNELS,
+    POSITION_CHANNELS,
+    drive,
+    line,
+    misses_and_errors_m,
+    p95,
+    place,
+    places_at_once,
+    route_of,
+)
 from tests.support.running import run
 
 WITH_SPEED = (*POSITION_CHANNELS, "gnss_speed")
@@ -27,25 +35,6 @@ def track():
 def late(delay_s, **options):
     """A good receiver, so that its wander hides nothing."""
     return Gnss(wander_m=1.0, delay_s=delay_s, **options)
-
-
-def places_at_once(log, route, memory=None):
-    """A place every 10 s as an alert would get it, and the true chainage there."""
-    locator, places, true_m = Locator(Settings(), route, memory or Draft()), [], []
-    for one in measure(log, block_s=20):
-        locator.push(one.motion, one.profile, one.halted)
-        for distance_m, time_s in zip(one.motion.distance_m[::40], one.motion.time_s[::40], strict=True):
-            if distance_m > 200:
-                places.append(locator.place_at(distance_m))
-                true_m.append(log.chainage_at(time_s))
-    locator.finish()
-    return places, np.array(true_m)
-
-
-def misses_and_errors_m(log, route, memory=None):
-    places, true_m = places_at_once(log, route, memory)
-    chainage_m, error_m = np.array([(each.chainage_m, each.position_error_m) for each in places]).T
-    return np.abs(chainage_m - true_m), error_m
 
 
 @pytest.mark.parametrize("creep", [0, 0.03])
@@ -131,48 +120,8 @@ def test_passes_with_a_creeping_wheel_agree_while_one_brakes(track):
     assert p95(later.against(first)) < 0.3
 
 
-@pytest.mark.parametrize("leap_m", [-40, -12, 12, 40])
-def test_a_leap_along_the_track_neither_moves_the_train_nor_turns_it(leap_m):
-    straight = line(6000, 72, curves=())
-    lat, lon, _ = straight.pose(np.array([0.0, 1.0]))
-    east_m, north_m = leap_m * offsets_m(lon[0], lat[0], lon[1], lat[1])
-    leaps = [Leap(60, north_m, east_m, 110), Leap(170, north_m, east_m, 230)]
-    timetable = Timetable(0, [Move(3000, 100, 20), Move(6000, 100)])
-    log = drive(straight, timetable, 13, channels=POSITION_CHANNELS, gnss=late(0, leaps=leaps))
-    placed = place(log, route_of(straight))
-    assert placed.passes == 1
-    assert placed.assigned.all()
-    assert np.abs(placed.miss_m).max() < 5
-
-
 def test_the_shared_case_puts_its_dip_within_10_m_and_inside_its_error(shared_data):
     cases = shared_data.parent / "cases"
     alerts = permway.analyse(cases / "late-fixes.parquet", route=cases / "late-fixes.geojson").alerts
     (peak,) = alerts[alerts["kind"] == "level_d1_peak"].itertuples()
     assert abs(peak.chainage_m - 2570) < min(10, peak.position_error_m)
-
-
-def leaving_a_tunnel(along_m, beside_m, lasts_s, curves=()):
-    """At 144 km/h, with a receiver that leaps unseen in the tunnel. The train is out of it at 136 s."""
-    track = line(12_000, 73, curves=curves, tunnels=[(3000, 4000)])
-    lat, lon, _ = track.pose(np.array([3999.0, 4000.0]))
-    leap_m = complex(*offsets_m(lon[0], lat[0], lon[1], lat[1])) * complex(along_m, beside_m)
-    gnss = late(0, leaps=[Leap(125, leap_m.imag, leap_m.real, 136 + lasts_s)])
-    log = drive(track, service(0, 12_000, 144), 14, channels=WITH_SPEED, gnss=gnss)
-    return place(log, route_of(track))
-
-
-def test_a_receiver_that_comes_out_of_a_tunnel_beside_the_track_does_not_move_the_train():
-    # Beyond the curve, the same offset lies along the track.
-    placed = leaving_a_tunnel(0, 40, 100, [Curve(4300, 1500, 1000, transition_m=100)])
-    assert set(placed.track) == {"main"}
-    assert np.abs(placed.miss_m).max() < 10
-
-
-@pytest.mark.parametrize("along_m", [-35, 25])
-def test_one_that_comes_out_along_the_track_widens_the_error_and_is_followed_back(along_m):
-    placed = leaving_a_tunnel(along_m, 0, 60)
-    assert np.mean(np.abs(placed.miss_m) < 3 * placed.error_m) > 0.97
-    after = placed.between(10_500, 12_000)
-    assert np.abs(placed.miss_m[after]).max() < 10
-    assert placed.error_m[after].max() < 6

@@ -5,6 +5,10 @@ from permway.locate.travel.leaps import LeapFollower
 SPEED_MPS = 18.0
 
 
+def offset_m(follower):
+    return sum(leap.move_m for leap in follower.leaps)
+
+
 def offset_after(errors_m, rolled_m=None):
     """A fix each second on a straight line to the east, each off by its error. None is no fix."""
     follower, last = LeapFollower(), None
@@ -16,7 +20,7 @@ def offset_after(errors_m, rolled_m=None):
                 rolled = (rolled_m or {}).get(time_s, SPEED_MPS * waited_s)
                 follower.follow(time_s, waited_s, place_m - last[1], rolled, jitter_m=0.3)
             last = time_s, place_m
-    return follower.offset_m
+    return offset_m(follower)
 
 
 @pytest.mark.parametrize("spike_at", [8, 9, 10, 11, 12])
@@ -45,4 +49,4 @@ def test_a_spike_at_walking_pace_leaves_no_offset():
     moves_m = [18] * 5 + [0] * 30 + [4.5 + 200j, 4.5 - 200j, 4.5]
     for time_s, moved_m in enumerate(moves_m):
         follower.follow(time_s, 1, moved_m, moved_m.real, jitter_m=0.3)
-    assert follower.offset_m == 0
+    assert offset_m(follower) == 0

@@ -6,9 +6,18 @@ import pytest
 from permway.config.settings import Settings
 from permway.memory import Draft
 from permway_sim import faults
+from permway_sim.defects import Dip
 from permway_sim.network import Itinerary, Way, branch
 from permway_sim.timetable import Move, Timetable, service
-from tests.support.placing import CHANNELS, POSITION_CHANNELS, drive, line, place, route_of
+from tests.support.placing import (
+    CHANNELS,
+    POSITION_CHANNELS,
+    drive,
+    line,
+    misses_and_errors_m,
+    place,
+    route_of,
+)
 from tests.support.running import run
 
 
@@ -23,6 +32,14 @@ def test_a_reversal_in_a_tunnel_that_nothing_confirms_is_ambiguous_and_updates_n
     assert {s.placement for s in outcome.segments if s.time_s > reversed_s + 15} == {"ambiguous"}
     assert len(outcome.states) >= 10
     assert all(state.time_s < reversed_s for state in outcome.states)
+
+
+@pytest.mark.parametrize("behind_m", [2380, 2440, 2470])
+def test_a_dip_ahead_of_a_stop_in_a_tunnel_is_not_taken_for_a_like_one_behind(behind_m):
+    dips = [Dip(at_m, 22, "both", 8) for at_m in (behind_m, 3600)]
+    track = line(5000, 74, defects=dips, tunnels=[(2950, 4800)])
+    log = drive(track, Timetable(0, [Move(3000, 80, 20), Move(5000, 80)]), 2)
+    assert misses_and_errors_m(log, route_of(track))[0].max() < 20
 
 
 @pytest.mark.parametrize("clue", ["a signed speed", "references", "fixes at the far end"])

@@ -131,6 +131,25 @@ def place(log, route, memory=None, settings=None):
     )
 
 
+def places_at_once(log, route, memory=None):
+    """A place every 10 s as an alert would get it, and the true chainage there."""
+    locator, places, true_m = Locator(Settings(), route, memory or Draft()), [], []
+    for one in measure(log, block_s=20):
+        locator.push(one.motion, one.profile, one.halted)
+        for distance_m, time_s in zip(one.motion.distance_m[::40], one.motion.time_s[::40], strict=True):
+            if distance_m > 200:
+                places.append(locator.place_at(distance_m))
+                true_m.append(log.chainage_at(time_s))
+    locator.finish()
+    return places, np.array(true_m)
+
+
+def misses_and_errors_m(log, route, memory=None):
+    places, true_m = places_at_once(log, route, memory)
+    chainage_m, error_m = np.array([(each.chainage_m, each.position_error_m) for each in places]).T
+    return np.abs(chainage_m - true_m), error_m
+
+
 def assert_tiles(chainage_maps, travelled_m):
     """What every user of chainage maps relies on."""
     assert (

@@ -82,7 +82,14 @@ def started_at_fixes(
         return []
     fix = step.fixes[len(step.fixes) // 2]
     sigma_m = gnss.error_m(step, propagator.position.gnss_error_m)
-    near = propagator.route.near(fix.lon, fix.lat, min(_FIX_REACH_SIGMAS * sigma_m, FARTHEST_SEARCH_M))
+    reach_m = min(_FIX_REACH_SIGMAS * sigma_m, FARTHEST_SEARCH_M)
+    # A leap is likelier to begin an error than to end one that was there from the first fix.
+    near = next(
+        filter(
+            None, (propagator.route.near(each.lon, each.lat, reach_m) for each in (fix.before_leaps(), fix))
+        ),
+        [],
+    )
     # Before this step, the train may have come the other way and reversed.
     points = [
         TrackPoint(track, along_m, direction)

@@ -5,12 +5,16 @@ The mean across it has a small filter of its own, and gives most of the score, w
 """
 
 import math
+from collections import Counter
+from collections.abc import Collection
+from itertools import combinations
 from statistics import median
 from typing import NamedTuple
 
 from permway.locate.matching.path_filter import PathState, PositionObservation
 from permway.locate.network.paths import Path
 from permway.locate.route import TrackPoint
+from permway.locate.travel.leaps import MOST_LEAPS, Leap
 from permway.locate.travel.steps import Step
 
 # Scores are logarithms of the odds against "off the map", for a whole step.
@@ -66,6 +70,10 @@ _CLUSTER_SCALE_SIGMAS = 1.5
 _CORRELATED_SCATTER = 0.3
 # Fixes farther beside the track than this, plus `_ANTENNA_BESIDE_M`, are not on it.
 _BESIDE_SIGMAS = 4
+# Fixes this far beside the track are out by more than their wander, and so may be out along it too.
+_OFF_CENTRE_SIGMAS = 2
+# It takes more to overturn the first fixes, since every step after the leap is one more chance to do so.
+_OFF_AT_FIRST_SIGMAS = 3
 # The antenna need not be over the centre line.
 _ANTENNA_BESIDE_M = 1
 # Degrees of freedom of the errors: their tails are heavier than a normal distribution's.
@@ -136,7 +144,20 @@ def aged(lateral: LateralOffset, step: Step, sigma_m: float) -> LateralOffset:
 
 def median_ahead_m(step: Step, path: Path, prior: PathState, antenna_m: float) -> float:
     """How far the step's fixes, as they were given, lie ahead of where the antenna should have been."""
-    return median(_residuals(step, path, prior, antenna_m, undo_leaps=False)[0])
+    return median(_residuals(step, path, prior, antenna_m, ())[0])
+
+
+def was_off_at_first(step: Step, path: Path, prior: PathState, antenna_m: float, sigma_m: float) -> bool:
+    """Whether a leap soon after the first fix has brought the fixes from beside the track onto it."""
+    early = [leap for leap in step.fixes[0].leaps if leap.is_early and leap in step.fixes[-1].leaps]
+    if not early:
+        return False
+    ahead, left = _residuals(step, path, prior, antenna_m, early)
+    given_m = median_ahead_m(step, path, prior, antenna_m)
+    if abs(median(ahead)) > abs(given_m):
+        return False
+    given_left = _residuals(step, path, prior, antenna_m + given_m, ())[1]
+    return abs(median(left)) > _OFF_AT_FIRST_SIGMAS * sigma_m + abs(median(given_left))
 
 
 def read(
@@ -144,13 +165,16 @@ def read(
 ) -> GnssOffset:
     """Compare the step's fixes with where the antenna should have been.
 
-    After a leap, the receiver is either wrong by that much or right again. The better fit decides which.
+    After each leap, the receiver is either wrong by that much or right again. The best fit decides which.
     """
-    as_given = _read(step, path, prior, lateral, antenna_m, sigma_m, undo_leaps=False)
-    if not any(0 < abs(fix.leap_m) < _LARGEST_UNDONE_LEAP_M for fix in step.fixes):
-        return as_given
-    undone = _read(step, path, prior, lateral, antenna_m, sigma_m, undo_leaps=True)
-    return undone if undone.misfit < as_given.misfit else as_given
+    best = _read(step, path, prior, lateral, antenna_m, sigma_m, ())
+    made = Counter(leap for fix in step.fixes for leap in fix.leaps)
+    leaps = [leap for leap, _ in made.most_common(MOST_LEAPS) if abs(leap.move_m) < _LARGEST_UNDONE_LEAP_M]
+    for count in range(len(leaps)):
+        for undone in combinations(leaps, count + 1):
+            offset = _read(step, path, prior, lateral, antenna_m, sigma_m, undone)
+            best = offset if offset.misfit < best.misfit else best
+    return best
 
 
 def _read(
@@ -160,14 +184,14 @@ def _read(
     lateral: LateralOffset,
     antenna_m: float,
     sigma_m: float,
-    undo_leaps: bool,
+    undone: Collection[Leap],
 ) -> GnssOffset:
-    ahead, left = _residuals(step, path, prior, antenna_m, undo_leaps)
+    ahead, left = _residuals(step, path, prior, antenna_m, undone)
     shift_m, delay_s = 0.0, prior.delay_s.mean
     if abs(median(ahead)) > _LARGEST_JUMP_M:
         # Far from the right place, a curve turns some of the error along the track into error across it.
         shift_m = median(ahead)
-        ahead, left = _residuals(step, path, prior, antenna_m + shift_m, undo_leaps)
+        ahead, left = _residuals(step, path, prior, antenna_m + shift_m, undone)
     middle_ahead, middle_left = median(ahead), median(left)
     spread_m = (
         _CLUSTER_SIGMAS * sigma_m
@@ -193,7 +217,13 @@ def _read(
         speed_mps,
     )
     innovation, variance = prior.innovation(observation)
-    if abs(left_m) > _BESIDE_SIGMAS * sigma_m + _ANTENNA_BESIDE_M:
+    # No slip of the wheel in an outage could put the fixes beside the track.
+    is_out_both_ways = (
+        lateral.after_outage
+        and abs(innovation) > max(_LARGEST_JUMP_M, JUMP_SIGMAS * math.sqrt(variance))
+        and abs(left_m) > _OFF_CENTRE_SIGMAS * sigma_m
+    )
+    if is_out_both_ways or abs(left_m) > _BESIDE_SIGMAS * sigma_m + _ANTENNA_BESIDE_M:
         off_m = math.hypot(left_m, innovation)
         has_leapt_unseen = lateral.after_outage and off_m < _LARGEST_UNDONE_LEAP_M
         return _refused(step, lateral._replace(unseen_leap_m=off_m * has_leapt_unseen))
@@ -209,7 +239,9 @@ def _read(
     whole_misfit = misfit + _misfit(innovation**2 / variance) + (len(ahead) - len(close))
     # The place along the track is the same for parallel tracks, so it only has to be plausible.
     misfit += _misfit(innovation**2 / (variance + sigma_m**2))
-    lateral, earned = _credited(lateral, left_m, previous_m, step)
+    credited, earned = _credited(lateral, left_m, previous_m, step)
+    # It takes a move between two fixes before the next leap can be seen.
+    lateral = credited._replace(after_outage=True) if lateral.after_outage and len(close) < 2 else credited
     return GnssOffset(
         observation, lateral, max(_ON_TRACK_SCORE - misfit, _OFF_TRACK_SCORE) + earned, misfit=whole_misfit
     )
@@ -217,8 +249,13 @@ def _read(
 
 def _refused(step: Step, lateral: LateralOffset) -> GnssOffset:
     """A train leaves the map gradually. Fixes that left it in one leap say little against the path."""
+    since_s = step.end_s - step.duration_s
     has_leapt = lateral.has_leapt or (
-        lateral.variance < math.inf and any(fix.has_leapt for fix in step.fixes)
+        lateral.variance < math.inf
+        and (
+            any(fix.has_leapt for fix in step.fixes)
+            or any(leap.time_s > since_s for leap in step.fixes[-1].leaps)
+        )
     )
     score = _OFF_TRACK_SCORE
     if has_leapt or lateral.unseen_leap_m:
@@ -227,7 +264,7 @@ def _refused(step: Step, lateral: LateralOffset) -> GnssOffset:
 
 
 def _residuals(
-    step: Step, path: Path, state: PathState, lead_m: float, undo_leaps: bool
+    step: Step, path: Path, state: PathState, lead_m: float, undone: Collection[Leap]
 ) -> tuple[list[float], list[float]]:
     """For each fix, the metres ahead of and to the left of where it was expected."""
     ahead, left, delay_s = [], [], state.delay_s.mean
@@ -237,8 +274,9 @@ def _residuals(
         edge = track.edge_at(along_m)
         east_m = (fix.lon - edge.lon) * edge.east_m_per_degree
         north_m = (fix.lat - edge.lat) * edge.north_m_per_degree
-        if undo_leaps:
-            east_m, north_m = east_m - fix.leap_m.real, north_m - fix.leap_m.imag
+        for leap in undone:
+            if leap in fix.leaps:
+                east_m, north_m = east_m - leap.move_m.real, north_m - leap.move_m.imag
         ahead.append(direction * (east_m * edge.east + north_m * edge.north - along_m + edge.along_m))
         left.append(direction * (north_m * edge.east - east_m * edge.north))
     return ahead, left

@@ -196,7 +196,7 @@ def _match(reference: LockWindow, step: Step, cells: StepProfile, state: PathSta
     both_rails = 2 * np.count_nonzero(~np.isnan(seen.imag)) > len(seen)
     return Lock(
         observation,
-        peak.evidence,
+        max(peak.evidence * _spread_share(weights), min(peak.evidence, _LEAST_EVIDENCE)),
         reference.error_m,
         up_to_date,
         source,
@@ -204,6 +204,14 @@ def _match(reference: LockWindow, step: Step, cells: StepProfile, state: PathSta
         facing,
         bool(both_rails),
     )
+
+
+def _spread_share(weights: Floats) -> float:
+    """The share of a step that carries its likeness to the reference. Any two dips look alike.
+
+    Ordinary track gives squares of normal values, whose mean square is thrice their squared mean.
+    """
+    return min(float(3 * weights.sum() ** 2 / (weights @ weights) / np.count_nonzero(weights)), 1.0)
 
 
 def _inversions(seen: Level) -> tuple[_Slopes, ...]:

@@ -178,15 +178,12 @@ class Propagator:
         )
         observation, score, leap_m = None, 0.0, 0.0
         if step.fixes:
-            antenna_m, jump = self.antenna_ahead_m * estimate.leading, estimate.jump
-            if jump.size_m and jump.is_undone_by(gnss.median_ahead_m(step, path, prior, antenna_m)):
-                # This leap ends an error, so it must not be taken out of the fixes.
-                step = step._replace(fixes=[fix._replace(leap_m=0j) for fix in step.fixes])
-                estimate.prior = prior = prior.with_added_variance(jump.size_m**2)
-                estimate.jump = NO_JUMP
-            observation, estimate.lateral, score, leap_m, _ = gnss.read(
+            antenna_m = self.antenna_ahead_m * estimate.leading
+            offset = self._fixes_come_back(estimate, path, step, antenna_m, sigma_m) or gnss.read(
                 step, path, prior, estimate.lateral, antenna_m, sigma_m
             )
+            observation, estimate.lateral, score, leap_m, _ = offset
+            prior = estimate.prior
             estimate.is_observed = observation is not None
             # One fix may be a spike.
             estimate.contradicted = observation is None and len(step.fixes) > 1
@@ -209,6 +206,25 @@ class Propagator:
         if estimate.is_observed:
             estimate.distance_error_m = 0.0
         return estimate, score, leap_m
+
+    @staticmethod
+    def _fixes_come_back(
+        estimate: StepEstimate, path: Path, step: Step, antenna_m: float, sigma_m: float
+    ) -> gnss.GnssOffset | None:
+        """If the receiver has leapt back from an error that the estimate followed, let it follow again."""
+        jump, prior = estimate.jump, estimate.prior
+        if not (jump.size_m or any(leap.is_early for leap in step.fixes[-1].leaps)):
+            return None
+        ahead_m = gnss.median_ahead_m(step, path, prior, antenna_m)
+        if not (jump.is_undone_by(ahead_m) or gnss.was_off_at_first(step, path, prior, antenna_m, sigma_m)):
+            return None
+        prior = prior.with_added_variance(ahead_m**2)
+        as_given = step._replace(fixes=[fix._replace(leaps=()) for fix in step.fixes])
+        offset = gnss.read(as_given, path, prior, estimate.lateral, antenna_m, sigma_m)
+        if offset.observation is None:
+            return None
+        estimate.prior, estimate.jump = prior, NO_JUMP
+        return offset
 
     def _match_heading(self, estimate: StepEstimate, path: Path, step: Step) -> gyro.HeadingMatch | None:
         """What the gyro says of the path. A misfit on a chord that nobody surveyed says nothing."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permway.locate.travel.leaps import LeapFollower
+from permway.locate.travel.leaps import Leap, LeapFollower
 from permway.locate.travel.timing import DELAY, Belief, likeliest
 from permway.model.earth import metres_per_degree
 from permway.model.measurement import Fixes
@@ -84,8 +84,19 @@ class Fix(NamedTuple):
     jitter_m: float = 0.0
     # The receiver has just moved as no train can, and stayed there.
     has_leapt: bool = False
-    # How far its recent smaller leaps have carried it, as east + i north.
-    leap_m: complex = 0j
+    # Its recent leaps of any size, which may have put it out.
+    leaps: tuple[Leap, ...] = ()
+
+    @property
+    def leap_m(self) -> complex:
+        """How far those leaps have carried it, as east + i north."""
+        return sum(leap.move_m for leap in self.leaps)
+
+    def before_leaps(self) -> "Fix":
+        """As it would be if the receiver had not leapt."""
+        east_scale, north_scale = _metres_per_degree(round(self.lat * 100))
+        lon, lat = self.lon - self.leap_m.real / east_scale, self.lat - self.leap_m.imag / north_scale
+        return self._replace(lon=lon, lat=lat, leaps=())
 
 
 class Coordinates(NamedTuple):
@@ -135,7 +146,7 @@ class RecentFixes:
             else:
                 self._follow_leaps(fix)
                 if not self._kept or self._adds_information(fix, self._kept[-1]):
-                    found = self._jitter_m, self._leaps >= _LONGEST_SPIKE_FIXES, self._leap_follower.offset_m
+                    found = self._jitter_m, self._leaps >= _LONGEST_SPIKE_FIXES, self._leap_follower.leaps
                     self._kept.append(Fix._make(fix[: -len(found)] + found))
                     self._leaps = 0
 

@@ -50,7 +50,7 @@ class ScaleSlopes(NamedTuple):
     the source itself. With the acceleration a and the change of speed g for each metre:
 
         from the odometer:   wheel scale / scale in use - (creep - creep in use) a
-        from GNSS:           wheel scale + (delay - lead in use) g
+        from GNSS:           wheel scale / scale in use + (delay - lead in use) g
     """
 
     per_wheel_scale: float
@@ -139,11 +139,13 @@ def _odometer_slopes(start: _Frame, end: _Frame, in_use: list[tuple[float, FixCa
     return ScaleSlopes(per_wheel_scale, 0.0, -acceleration_mps2, creep_per_mps2 * acceleration_mps2)
 
 
-def _gnss_slopes(change_mps: float, length_m: float, lead_s: float) -> ScaleSlopes:
+def _gnss_slopes(change_mps: float, length_m: float, lead_s: float, scale: float) -> ScaleSlopes:
     change_per_s = min(
         max(change_mps / length_m, -_STEEPEST_SPEED_CHANGE_PER_S), _STEEPEST_SPEED_CHANGE_PER_S
     )
-    return ScaleSlopes(1.0, change_per_s, 0.0, -change_per_s * lead_s, change_mps - change_per_s * length_m)
+    return ScaleSlopes(
+        1 / scale, change_per_s, 0.0, -change_per_s * lead_s, change_mps - change_per_s * length_m
+    )
 
 
 class RecentTravel:
@@ -263,7 +265,9 @@ class RecentTravel:
             slopes = _odometer_slopes(start, end, list(zip(shares, calibrations, strict=True)))
         else:
             lead_s = (calibrations[0].lead_s + calibrations[-1].lead_s) / 2
-            slopes = _gnss_slopes(end.speed_mps - start.speed_mps, end_m - start_m, lead_s)
+            slopes = _gnss_slopes(
+                end.speed_mps - start.speed_mps, end_m - start_m, lead_s, calibrations[-1].scale
+            )
             # The distance is as late as the fixes, so they must not seem to tell the delay.
             fixes = [
                 fix._replace(speed_mps=end.speed_mps - slopes.per_delay_s * (end_m - fix.distance_m))
