@@ -59,6 +59,12 @@ def test_joints_on_a_fast_train_are_no_wheel_flat(speed_kmh):
     assert reported(passed(speed_kmh, 1000, impacts=joints(0, 1500, seed=speed_kmh))) == []
 
 
+def test_a_joint_under_twice_as_hard_as_the_rest_is_no_alert_wherever_the_samples_fall():
+    row = [Impact(100 + 18.3 * number, 61 if number % 25 == 12 else 31, "left") for number in range(650)]
+    track = make_track(12_000, 71, impacts=row)
+    assert reported(simulate(track, steady(0, 12_000, 131), Sensors(500, AXLES))) == []
+
+
 def test_welds_corrugation_and_uneven_vibration_are_no_blows():
     ripples = [Corrugation(400, 900, 0.3, 10), Corrugation(1100, 1130, 0.1, 15, "right")]
     log = passed(160, impacts=welds(0, 1500, 36), corrugations=ripples, rolling=UnevenRolling(2, 20))

@@ -25,6 +25,8 @@ from permway.model.units import KMH_PER_MPS
 _IMPACT, _SHOCK, _LEVEL = (ALERT_KINDS[name] for name in ("axle_impact", "track_shock", "level_d1_peak"))
 # Ordinary joints differ among themselves, but none is twice as hard as the hardest few.
 _STANDS_OUT_RATIO = 2.0
+# Like blows read differently by about this share, according to where the samples fall on their peaks.
+_SAMPLING_SHARE = 0.1
 # Where its own past is the evidence, a blow need only be the worst around. That shows it is not a hard
 # neighbour that was misplaced, nor a change in the sensors.
 _WORST_AROUND_RATIO = 1.25
@@ -145,5 +147,5 @@ class BlowAlerts:
     def _is_lone_on_plain_line(self, blow: Blow, place: Place) -> bool:
         if blow.clipped or blow.in_group or place.asset or not self._is_beyond_welds(blow):
             return False
-        stands_out = blow.size_mps2 > _STANDS_OUT_RATIO * blow.neighbours_mps2
+        stands_out = blow.size_mps2 * (1 - _SAMPLING_SHARE) > _STANDS_OUT_RATIO * blow.neighbours_mps2
         return stands_out and not (self._route and _has_junction(self._route, place))

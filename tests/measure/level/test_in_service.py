@@ -163,6 +163,18 @@ def test_a_crossing_that_overloads_a_box_unseen_is_no_dip_and_no_fault():
     assert held_share(outcome, log) > 0.85
 
 
+def test_a_dip_just_after_a_crossing_that_overloads_the_other_box_is_graded_no_higher_than_it_is():
+    """That box is then nearly too unsure to correct for the other lying outboard."""
+    places_m = range(300, 12_300, 300)
+    dips = [Dip(at_m, 20.5, "right") for at_m in places_m]
+    crossings = [Impact(at_m - 14 - 0.25 * number, 90, "left") for number, at_m in enumerate(places_m)]
+    track = make_track(12_500, 91, roughness=0.3, defects=dips, impacts=crossings)
+    log = simulate(track, steady(0, 12_500, 83), Sensors(channels=AXLES, range_g=dict.fromkeys(BOXES, 40)))
+    peaks = run(log).findings("level_d1_peak")
+    assert len(peaks) == len(dips)
+    assert max(peak.graded_value or peak.value for peak in peaks) < 23
+
+
 def test_clipping_at_crossings_is_no_fault_of_the_sensor():
     track = make_track(2000, 92, impacts=[Impact(at_m, 70, "both") for at_m in (500, 520, 1400)])
     log = simulate(track, steady(0, 2000, 110), Sensors(2000, AXLES))

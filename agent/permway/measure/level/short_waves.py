@@ -135,7 +135,8 @@ class ShortWaves:
     def _rails(self, sensors: SensorLevels, boxes_mm: Floats, variances: Floats, noises: Floats) -> D1Level:
         """Each rail from both boxes, or from its own box alone where the other is far less sure."""
         cells, other = sensors.view.rows, self._other
-        alone = variances[::-1] > variances + WORST_D1_ERROR_MM**2
+        # The other rail is then too unsure to publish, which is how a peak knows that it is uncorrected.
+        alone = variances[::-1] > variances + (WORST_D1_ERROR_MM / (1 - other)) ** 2
 
         def rails(boxes: Floats, power: int, lone: float = 0.0) -> Floats:
             mixed = (1 - other) ** power * boxes + max(other**power, 1e-9) * boxes[::-1]
