@@ -30,6 +30,7 @@ from permway.assess.surface.stretches import CORRUGATION
 from permway.config.settings import Settings
 from permway.model.alert_kinds import alert_kind
 from permway.model.records import Status
+from permway.model.sensors import AXLE_BOXES, EITHER_BOX
 from permway.model.surface import REFERENCE_SPEED_KMH
 from permway.model.units import GRAVITY_MPS2
 from permway_sim import faults
@@ -177,7 +178,9 @@ def is_true_fault(journey, finding, applied):
     if journey.vehicle.wheel_flat_mps2 and finding.subject == "axle_left_z" and journey.sensors.range_g:
         return True  # the flat overloads that box with every turn
     return finding.kind.startswith("sensor_") and any(
-        channel in ("all", finding.subject) or finding.subject == f"axle {channel[4]}"
+        channel in ("all", finding.subject)
+        or finding.subject == f"axle {channel[4]}"
+        or (finding.subject == EITHER_BOX and channel in AXLE_BOXES)
         for _, channel, *_ in applied
     )
 
@@ -288,7 +291,7 @@ def summary(total, km):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--km", type=int, default=20_000)
-    parser.add_argument("--first-seed", type=int, default=1_000_000)
+    parser.add_argument("--first-seed", type=int, default=1_500_000)
     parser.add_argument("--effects", default="all")
     parser.add_argument("--faults", action="store_true")
     parser.add_argument("--rate", type=float, default=500.0)

@@ -97,6 +97,19 @@ def test_one_bad_segment_of_a_long_double_track_shows_and_opens(page, tmp_path):
         expect(page.locator("#track-map")).to_contain_text("km 33.500")
 
 
+def test_a_place_typed_while_the_network_loads_is_not_refused(page, centre):
+    with_fleet(centre)
+    held, go = [], page.get_by_role("button", name="Go", exact=True)
+    page.route("**/api/map*", lambda request: held.append(request), times=1)
+    with page.expect_request("**/api/map*"):
+        page.goto(f"{centre.api.base_url}#track")
+    page.get_by_label("Go to km").fill("0.15")
+    expect(go).to_be_disabled()
+    held[0].continue_()
+    go.click()
+    expect(page.locator("#segment-summary h2")).to_contain_text("km 0.100 to")
+
+
 def test_a_misspelt_run_is_previewed_renamed_imported_and_withdrawn(page, centre):
     with_fleet(centre)
     centre.api.post("/api/maintenance", json={"track": "up", "start_m": 0, "end_m": 100}).raise_for_status()

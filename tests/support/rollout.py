@@ -134,7 +134,8 @@ class Train:
             (self.just_passed if is_unsure else self.owed).add((f"L{self._line}", at_m))
 
     def work(self, broker_port, variants):
-        with PatchyLink(broker_port, self._chance) as link:
+        # How often the link draws depends on timing, which must not decide where the kills fall.
+        with PatchyLink(broker_port, random.Random(self._chance.random())) as link:
             self._run(link.port, variants, KILLS[(self._number + 1) % len(KILLS)], [LARGE_M])
             # One that was killed on the way is towed to the end of its line.
             if not self._has_bundle():

@@ -17,6 +17,7 @@ const AROUND_M = 2500;
 const mapPanel = h("section", { id: "track-map", class: "panel map" });
 const heatChart = h("div", { id: "heat", class: "chart tall" });
 const [map, heatMap] = [new NetworkMap(mapPanel), new HeatMap(heatChart)];
+const goButton = h("button", { disabled: true }, "Go");
 let shown = { key: null, at: 0 };
 
 const isOver = (segment) => segment.limit_mm && segment.sd_mm > segment.limit_mm;
@@ -86,6 +87,8 @@ async function refresh({ values }) {
   const names = network.tracks.map((one) => one.track);
   show($("track-choice"), names, () => names.map((value) => h("option", { value }, value)));
   if (track) $("track-choice").value = track;
+  // Until the tracks are known, any place would be refused.
+  goButton.disabled = false;
   show($("segment-summary"), segment, segmentSummary);
   if (chainageM == null) return showMessage($("segment"), "Choose a segment on the map or the heat map.");
   if (isNew && values.has("m")) map.goTo(place, false);
@@ -131,7 +134,7 @@ const element = view(
     { id: "go-to", onsubmit: goTo },
     h("label", {}, "Track ", h("select", { id: "track-choice", onchange: chooseTrack })),
     h("label", {}, placeLabel("Go to"), " ", h("input", { id: "go-to-km", maxlength: 40, required: true })),
-    h("button", {}, "Go"),
+    goButton,
     h("span", { id: "go-to-problem", class: "warning", role: "status" }),
   ),
   mapPanel,
