@@ -102,7 +102,7 @@ def test_a_place_typed_while_the_network_loads_is_not_refused(page, centre):
     held, go = [], page.get_by_role("button", name="Go", exact=True)
     page.route("**/api/map*", lambda request: held.append(request), times=1)
     with page.expect_request("**/api/map*"):
-        page.goto(f"{centre.api.base_url}#track")
+        page.goto(f"{centre.api.base_url}#track?track=up")
     page.get_by_label("Go to km").fill("0.15")
     expect(go).to_be_disabled()
     held[0].continue_()
