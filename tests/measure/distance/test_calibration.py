@@ -123,3 +123,16 @@ def test_without_an_odometer_the_error_covers_hard_braking_in_a_tunnel():
     log = drive(line(3000, 61, tunnels=[(1000, 2900)]), timetable, channels=WITH_SPEED[1:])
     motion, _ = odometry_of(log)
     assert np.all(np.abs(motion.end_m - log.chainage_at(motion.end_s)) < 2 * motion.distance_error_m + 100)
+
+
+@pytest.mark.parametrize("after_stop_s", [-3, -2, -1, 0, 8])
+@pytest.mark.parametrize("leap_m", [(18, 0), (0, 18), (-18, 0), (0, 24)])
+def test_a_receiver_that_leaps_as_the_train_stops_does_not_move_it(track, after_stop_s, leap_m):
+    timetable = service(0, 1000, 80, [500])
+    time_s = np.arange(10, timetable.duration_s, 0.1)
+    stop_s = time_s[np.argmax(timetable.motion(time_s)[1] < 0.01)]
+    leap = Leap(stop_s + after_stop_s, *leap_m)
+    log = drive(track, timetable, gnss=Gnss(delay_s=0.9, leaps=[leap]))
+    motion, _ = odometry_of(log)
+    since_stop_s = motion.end_s - log.start_s - stop_s
+    assert not motion.end_mps[(since_stop_s > 0.5) & (since_stop_s < 19)].any()

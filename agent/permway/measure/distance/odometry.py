@@ -27,6 +27,7 @@ _RECKONING_S = 300.0  # distance is still reckoned at the last speed, as through
 _WORST_FIX_M = 100.0  # a fix less accurate than this comes from a cell mast, and gives no speed
 _CHORD_S = 3.0  # over this time, a fix's scatter of 1 m is an error of 0.5 m/s
 _CLEARLY_MOVING_MPS = 5.0  # more than a standing receiver's wander
+_CRAWLING_MPS = 2.0  # pulse odometers still count at this speed
 # An odometer contradicts GNSS if they differ by this much, which is more than wear and GNSS lag give.
 _APART_MPS, _APART_SHARE = 3.0, 0.2
 _LONGEST_STEADY_S = 3.0  # a working odometer's last digit changes sooner
@@ -217,7 +218,9 @@ class Odometry:
         """Frames in which the odometer is not to be used, and those in which it has certainly failed."""
         apart = np.abs(np.abs(own_mps) - gnss_mps) > np.maximum(_APART_MPS, _APART_SHARE * np.abs(own_mps))
         # A jump of the fix can look like movement, so the movement or the disagreement must last.
-        moves = lasts(self._movement.before(gnss_mps > 0), _FROZEN_FRAMES + 1)[_FROZEN_FRAMES:]
+        # The run up to a stop does not count, where the odometer has followed the train down to a crawl.
+        crawls = (own_mps != 0) & (np.abs(own_mps) < _CRAWLING_MPS) & (age_s < _FRESH_S)
+        moves = lasts(self._movement.before((gnss_mps > 0) & ~crawls), _FROZEN_FRAMES + 1)[_FROZEN_FRAMES:]
         stands = (own_mps == 0) & (gnss_mps > _CLEARLY_MOVING_MPS) & moves
         apart = self._disagreement.before(apart & (ends_s - changed_s > _LONGEST_STEADY_S))
         frozen = lasts(apart, _FROZEN_FRAMES + 1)[_FROZEN_FRAMES:]
