@@ -14,7 +14,7 @@ from permway_sim.in_service import EFFECTS, usual_journey
 from permway_sim.journey import simulate
 from permway_sim.plan import Curve
 from permway_sim.sensors import Sensors, Tilt
-from permway_sim.surface import Impact
+from permway_sim.surface import Impact, joints
 from permway_sim.timetable import Move, Timetable, service, steady, wandering
 from permway_sim.track import make_track
 from permway_sim.vehicle import Vehicle
@@ -173,6 +173,15 @@ def test_a_dip_just_after_a_crossing_that_overloads_the_other_box_is_graded_no_h
     peaks = run(log).findings("level_d1_peak")
     assert len(peaks) == len(dips)
     assert max(peak.graded_value or peak.value for peak in peaks) < 23
+
+
+def test_a_long_dip_in_one_rail_is_not_taken_for_the_kinks_of_the_joints_around_it():
+    dips = [Dip(at_m, 10, ("left", "right")[at_m % 2], 11) for at_m in range(300, 3800, 313)]
+    track = make_track(4000, 94, defects=dips, impacts=joints(0, 4000))
+    log = simulate(track, steady(0, 4000, 150), Sensors(channels=(*AXLES, "bogie_z")))
+    outcome = run(log)
+    assert len(outcome.findings("level_d1_peak")) == len(dips)
+    assert measured_share(level_errors_mm(outcome, log)) > 0.98
 
 
 def test_clipping_at_crossings_is_no_fault_of_the_sensor():

@@ -12,7 +12,7 @@ import numpy as np
 from permway.dsp.window import sliding_max
 from permway.measure.level.bands import D1
 from permway.measure.level.records import SlopeCells
-from permway.model.arrays import Bools, Floats, Ints
+from permway.model.arrays import Floats
 
 _NEAR_CELLS, _REACH = 32, D1.reach // 2
 # One standard deviation of the kink that the fit finds in sound track, and what it takes to be the sensor's.
@@ -65,13 +65,15 @@ def kink_errors(
     sound, fitted = cells.status[:, around].max(axis=-1) == 0, cells.step[:, around] @ _WEIGHTS
     struck_mps2 = np.sort(cells.blow_mps2[:, around])
     kink, error = fitted[row, blow], np.full(len(blow), _TRACK_KINK)
-    # The bogie shows what the track does, and so does the other box unless it was struck too.
-    witnesses: list[tuple[Ints | int, Bools | bool]] = [
-        (other, (other != row) & (struck_mps2[other, blow, -1] == 0)),
-        *((each, True) for each in bogie),
-    ]
-    for witness, calm in witnesses:
-        apart, usable = fitted[row, blow] - fitted[witness, blow], sound[witness, blow] & calm
+    # The other box shows what the track does, unless it was struck too, and so does the bogie.
+    has_other = (other != row) & sound[other, blow]
+    witnesses = [(fitted[other, blow], has_other & (struck_mps2[other, blow, -1] == 0))]
+    for each in bogie:
+        # It follows the mean of the rails, so a dip in this rail alone is twice its own less the other's.
+        this_rail = 2 * fitted[each] - fitted[other, blow]
+        witnesses += [(fitted[each], sound[each]), (this_rail, sound[each] & has_other)]
+    for of_track, usable in witnesses:
+        apart = fitted[row, blow] - of_track
         kink = np.where(usable & (np.abs(apart) < np.abs(kink)), apart, kink)
         error[usable] = _WITNESSED_KINK
     # Among other blows nearly as hard, the fit cannot tell whose the kink is, so it only widens the error.
