@@ -175,13 +175,29 @@ def test_a_dip_just_after_a_crossing_that_overloads_the_other_box_is_graded_no_h
     assert max(peak.graded_value or peak.value for peak in peaks) < 23
 
 
-def test_a_long_dip_in_one_rail_is_not_taken_for_the_kinks_of_the_joints_around_it():
-    dips = [Dip(at_m, 10, ("left", "right")[at_m % 2], 11) for at_m in range(300, 3800, 313)]
-    track = make_track(4000, 94, defects=dips, impacts=joints(0, 4000))
-    log = simulate(track, steady(0, 4000, 150), Sensors(channels=(*AXLES, "bogie_z")))
+@pytest.mark.parametrize("channels", [AXLES, (*AXLES, "bogie_z")], ids=["boxes", "with bogie"])
+@pytest.mark.parametrize("depth_mm", [10, 25])
+@pytest.mark.parametrize("blows", ["joints", "crossings"])
+def test_a_long_dip_in_one_rail_is_not_taken_for_a_kink_from_the_blows_near_it(blows, depth_mm, channels):
+    dips = [Dip(at_m, depth_mm, "left", 9) for at_m in range(300, 3800, 313)]
+    crossings = [Impact(dip.chainage_m + 3 * number, 70, "left") for number, dip in enumerate(dips)]
+    track = make_track(4000, 94, defects=dips, impacts=joints(0, 4000) if blows == "joints" else crossings)
+    log = simulate(track, steady(0, 4000, 150), Sensors(channels=channels))
     outcome = run(log)
     assert len(outcome.findings("level_d1_peak")) == len(dips)
     assert measured_share(level_errors_mm(outcome, log)) > 0.98
+
+
+def test_a_deep_dip_in_one_rail_on_a_cant_ramp_blames_no_box():
+    curves = [
+        Curve(start_m, 400, -1700, 150, 65, outer_rail_raised=True) for start_m in range(400, 5000, 700)
+    ]
+    dips = [Dip(curve.start_m + 2 * number + 22, 26, "right", 11) for number, curve in enumerate(curves)]
+    track = make_track(5400, 95, defects=dips, curves=curves, cant_felt=True)
+    log = simulate(track, service(0, 5400, 140))
+    outcome = run(log)
+    assert not outcome.faults
+    assert measured_share(outcome.profile["d1_right_mm"]) > 0.98
 
 
 def test_clipping_at_crossings_is_no_fault_of_the_sensor():

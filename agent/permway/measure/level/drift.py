@@ -36,6 +36,7 @@ _QUICK_D1 = Band(3.0, 25.0, reach=80)
 _PARTED_MM, _PARTED_RATIO = 13.0, 1.8
 # Or if they keep wandering apart by this rms over 150 m.
 _PARTED_RMS_MM, _TRAILING = 4.5, 600
+_DIP_LONG_SHARE = 0.6  # of its short waves, which the long waves of a dip up to 12 m long stay under
 # The same for the lateral sensor, against its own short waves.
 _SIDEWAYS_MM, _SIDEWAYS_RATIO = 8.0, 0.8
 # A sound sensor's long waves stay within this many deviations of its noise. Its zero may also move by this
@@ -70,7 +71,9 @@ def _drifts(steps: Floats, long_mm: Floats, sideways: bool) -> Bools:
     short_mm = short_mm[-len(long_mm) :]
     if sideways:
         return np.asarray(long_mm > np.maximum(_SIDEWAYS_MM, _SIDEWAYS_RATIO * short_mm))
-    square_mm2 = sliding_sum(np.minimum(long_mm, 2 * _PARTED_RMS_MM) ** 2, _TRAILING) / _TRAILING
+    # The long waves of a dip in one rail are no wandering, and its short waves show that.
+    apart_mm = np.minimum(long_mm, 2 * _PARTED_RMS_MM) * (long_mm > _DIP_LONG_SHARE * short_mm)
+    square_mm2 = sliding_sum(apart_mm**2, _TRAILING) / _TRAILING
     wandering = (square_mm2 > _PARTED_RMS_MM**2) & (long_mm > np.maximum(_PARTED_RMS_MM, short_mm))
     return np.asarray(wandering | (long_mm > np.maximum(_PARTED_MM, _PARTED_RATIO * short_mm)))
 

@@ -13,11 +13,14 @@ from permway.dsp.window import sliding_max
 from permway.measure.level.bands import D1
 from permway.measure.level.records import SlopeCells
 from permway.model.arrays import Floats
+from permway.model.measurement import CELL_M
 
 _NEAR_CELLS, _REACH = 32, D1.reach // 2
 # One standard deviation of the kink that the fit finds in sound track, and what it takes to be the sensor's.
 # Less the kink of another sensor on the same track, half as much is left.
 _TRACK_KINK, _WITNESSED_KINK, _SURE_SIGMAS = 8e-4, 4e-4, 3.5
+# Those hold where the fit leaves this rms. A dip leaves more, and each mm of that bends the fit by this much.
+_USUAL_MISFIT_MM, _KINK_PER_MISFIT_MM = 1.0, 4e-4
 # Clipping also shifts the level a little, which the fit leaves: this share of the kink's effect.
 _LEFT_OVER_SHARE = 0.2
 # A blow is alone if no other within reach has this share of its height. If not, each sees about the same
@@ -25,16 +28,18 @@ _LEFT_OVER_SHARE = 0.2
 _LONE_SHARE, _CROWDED_SHARE = 0.7, 0.6
 
 
-def _kink_weights() -> Floats:
-    """Their product with the steps around a cell is the least-squares kink there."""
+def _fit_weights() -> tuple[Floats, Floats]:
+    """Their products with the steps around a cell are the kink there, and the heights that the fit leaves."""
     lags = np.arange(-_REACH, _REACH + 1.0)
-    shapes = np.array([lags**0, lags, lags**2, np.abs(lags) / 2]) * (np.abs(lags) >= _NEAR_CELLS)
-    of_heights = np.linalg.pinv(shapes.T)[-1]
+    fitted = lags[np.abs(lags) >= _NEAR_CELLS]
+    shapes = np.array([fitted**0, fitted, fitted**2, np.abs(fitted) / 2])
     # A step raises each later height by its distance from it.
-    return np.asarray(np.maximum(lags - lags[:, None], 0) @ of_heights)
+    heights = np.maximum(fitted - lags[:, None], 0)
+    sizes = heights @ np.linalg.pinv(shapes)
+    return sizes[:, -1], (heights - sizes @ shapes) * CELL_M * 1000
 
 
-_WEIGHTS = _kink_weights()
+_WEIGHTS, _MISFIT_MM = _fit_weights()
 # D1 of a kink, faded out where the cells that give the kink would not yet be known.
 _RESPONSE_MM = D1.kernel.taps[D1.reach - _REACH : D1.reach + _REACH + 1] * np.minimum(
     3 * np.hanning(2 * _REACH + 1), 1
@@ -76,6 +81,8 @@ def kink_errors(
         apart = fitted[row, blow] - of_track
         kink = np.where(usable & (np.abs(apart) < np.abs(kink)), apart, kink)
         error[usable] = _WITNESSED_KINK
+    misfit_mm2 = (cells.step[row[:, None], around] @ _MISFIT_MM).var(axis=1)
+    error = np.sqrt(error**2 + _KINK_PER_MISFIT_MM**2 * np.maximum(misfit_mm2 - _USUAL_MISFIT_MM**2, 0))
     # Among other blows nearly as hard, the fit cannot tell whose the kink is, so it only widens the error.
     lone = struck_mps2[row, blow, -2] < _LONE_SHARE * heights_mps2[side, start + _REACH]
     for each in np.flatnonzero(sound[row, blow] & (np.abs(kink) > _SURE_SIGMAS * error)).tolist():
