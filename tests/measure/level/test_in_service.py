@@ -180,7 +180,7 @@ def test_a_dip_just_after_a_crossing_that_overloads_the_other_box_is_graded_no_h
 @pytest.mark.parametrize("blows", ["joints", "crossings"])
 def test_a_long_dip_in_one_rail_is_not_taken_for_a_kink_from_the_blows_near_it(blows, depth_mm, channels):
     dips = [Dip(at_m, depth_mm, "left", 9) for at_m in range(300, 3800, 313)]
-    crossings = [Impact(dip.chainage_m + 3 * number, 70, "left") for number, dip in enumerate(dips)]
+    crossings = [Impact(dip.chainage_m + 4 + 2 * number, 70, "left") for number, dip in enumerate(dips)]
     track = make_track(4000, 94, defects=dips, impacts=joints(0, 4000) if blows == "joints" else crossings)
     log = simulate(track, steady(0, 4000, 150), Sensors(channels=channels))
     outcome = run(log)

@@ -20,7 +20,7 @@ _NEAR_CELLS, _REACH = 32, D1.reach // 2
 # Less the kink of another sensor on the same track, half as much is left.
 _TRACK_KINK, _WITNESSED_KINK, _SURE_SIGMAS = 8e-4, 4e-4, 3.5
 # Those hold where the fit leaves this rms. A dip leaves more, and each mm of that bends the fit by this much.
-_USUAL_MISFIT_MM, _KINK_PER_MISFIT_MM = 1.0, 4e-4
+_USUAL_MISFIT_MM, _KINK_PER_MISFIT_MM = 1.2, 4e-4
 # Clipping also shifts the level a little, which the fit leaves: this share of the kink's effect.
 _LEFT_OVER_SHARE = 0.2
 # A blow is alone if no other within reach has this share of its height. If not, each sees about the same
@@ -31,11 +31,12 @@ _LONE_SHARE, _CROWDED_SHARE = 0.7, 0.6
 def _fit_weights() -> tuple[Floats, Floats]:
     """Their products with the steps around a cell are the kink there, and the heights that the fit leaves."""
     lags = np.arange(-_REACH, _REACH + 1.0)
-    fitted = lags[np.abs(lags) >= _NEAR_CELLS]
-    shapes = np.array([fitted**0, fitted, fitted**2, np.abs(fitted) / 2])
+    # A dip at the inner end of the fit bends it most, and shows only in what lies nearer still.
+    judged = lags[np.abs(lags) >= _NEAR_CELLS // 2]
+    shapes = np.array([judged**0, judged, judged**2, np.abs(judged) / 2])
     # A step raises each later height by its distance from it.
-    heights = np.maximum(fitted - lags[:, None], 0)
-    sizes = heights @ np.linalg.pinv(shapes)
+    heights = np.maximum(judged - lags[:, None], 0)
+    sizes = heights @ np.linalg.pinv(shapes * (np.abs(judged) >= _NEAR_CELLS))
     return sizes[:, -1], (heights - sizes @ shapes) * CELL_M * 1000
 
 
