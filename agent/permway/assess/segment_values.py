@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from permway.assess.matching import ONE_RAIL_COVERAGE
 from permway.assess.noise_removal import without_noise
 from permway.assess.rows import TrackRows
 from permway.config.settings import Settings
@@ -14,6 +15,7 @@ from permway.model.measurement import CELL_M
 from permway.model.units import KMH_PER_MPS
 
 _LEAST_COVERAGE = 0.9  # with less of a segment, its deviation would be more than a tenth off
+_DEFECT_RATIO = 1.5  # the rails' deviations differ by less, unless one has a defect
 _SD_PER_MISSING_SHARE = 0.3  # the missing part's deviation differs from the rest's by about this share
 _LONE_BOX_SHARE = 0.05  # the error of one rail's deviation, uncorrected for its box lying outboard
 # Errors of D1 lie in its longest waves, so 100 m hold only some 16 independent values of them.
@@ -52,8 +54,11 @@ class _Statistics:
     def rms(self, values: Floats) -> Floats:
         return np.sqrt(self.mean(values**2))
 
+    def largest(self, values: Floats) -> Floats:
+        return np.fmax.reduceat(np.abs(values), self._starts)
+
     def peak(self, values: Floats) -> Floats:
-        return self.enough(values, np.fmax.reduceat(np.abs(values), self._starts))
+        return self.enough(values, self.largest(values))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +80,9 @@ def segment_values(
     noises_mm2 = np.array(
         [of.mean(noise + 0 * level) for noise, level in zip(cells.noise_variance, levels_mm, strict=True)]
     )
+    sds_mm, peaks_mm = _deviations_and_peaks_mm(of, levels_mm, rows_per_segment)
     (left_mm, right_mm, mean_mm), noise_errors_mm = without_noise(
-        np.array(list(map(of.sd, levels_mm))),
+        sds_mm,
         noises_mm2,
         of.mean(cells.noise_variance_error),
         settings.segment_m,
@@ -111,7 +117,7 @@ def segment_values(
         "sd_right_mm": right_mm,
         "sd_mm": sd_mm,
         "sd_error_mm": np.sqrt(np.square(errors_mm).sum(axis=0) + _SMALLEST_ERROR_MM**2),
-        "peak_mm": np.where(np.isnan(sd_mm), np.nan, np.fmax.reduce(list(map(of.peak, levels_mm)))),
+        "peak_mm": np.where(np.isnan(sd_mm), np.nan, np.fmax.reduce(peaks_mm)),
         "d2_peak_mm": np.maximum(of.peak(cells.d2_left_mm), of.peak(cells.d2_right_mm)),
         "twist_peak_mm_per_m": of.peak(cells.twist_mm_per_m),
         "alignment_sd_mm": of.sd(cells.alignment_mm),
@@ -126,6 +132,25 @@ def segment_values(
         for indicator, values in zip(READ_INDICATORS, cells.readings, strict=True)
     }
     return SegmentValues(fields, indicators, confirmed)
+
+
+def _deviations_and_peaks_mm(
+    of: _Statistics, levels_mm: Sequence[Floats], rows_per_segment: Ints
+) -> tuple[Floats, Floats]:
+    """Of each rail and of their mean.
+
+    A rail of which too little was measured still counts if that part holds a defect, or the sound rail would
+    speak for the segment. The rest is then taken to be perfect.
+    """
+    sds_mm, peaks_mm = (np.array(list(map(statistic, levels_mm))) for statistic in (of.sd, of.peak))
+    for rail, other_mm in enumerate(sds_mm[[1, 0]]):
+        if (lacking := np.isnan(sds_mm[rail])).any():
+            share = of.count(levels_mm[rail]) / rows_per_segment
+            least_mm = of.rms(levels_mm[rail]) * np.sqrt(share)
+            has_defect = lacking & (share > ONE_RAIL_COVERAGE) & (least_mm > _DEFECT_RATIO * other_mm)
+            sds_mm[rail, has_defect] = least_mm[has_defect]
+            peaks_mm[rail, has_defect] = of.largest(levels_mm[rail])[has_defect]
+    return sds_mm, peaks_mm
 
 
 def _swapped_mm(levels_mm: Sequence[Floats], starts: Ints, sd_mm: Floats, error_m: Floats) -> Floats:

@@ -200,6 +200,19 @@ def test_a_deep_dip_in_one_rail_on_a_cant_ramp_blames_no_box():
     assert measured_share(outcome.profile["d1_right_mm"]) > 0.98
 
 
+def test_a_segment_keeps_the_dip_in_a_rail_whose_box_a_crossing_overloads_further_on():
+    places_m = range(330, 2900, 400)
+    dips = [Dip(at_m, 20, "left") for at_m in places_m]
+    crossings = [Impact(at_m + 50, 90, "left") for at_m in places_m]
+    track = make_track(3000, 96, defects=dips, impacts=crossings)
+    log = simulate(track, steady(0, 3000, 140), Sensors(channels=AXLES, range_g=dict.fromkeys(BOXES, 40)))
+    segments = [each for each in run(log).segments if each.start_m + 30 in places_m]
+    assert min(each.coverage for each in segments) < 0.9
+    for each in segments:
+        assert each.sd_mm == pytest.approx(track.true_sd_mm(each.start_m, each.end_m), rel=0.1)
+        assert each.peak_mm == pytest.approx(20, rel=0.1)
+
+
 def test_clipping_at_crossings_is_no_fault_of_the_sensor():
     track = make_track(2000, 92, impacts=[Impact(at_m, 70, "both") for at_m in (500, 520, 1400)])
     log = simulate(track, steady(0, 2000, 110), Sensors(2000, AXLES))
