@@ -159,7 +159,10 @@ def main():
                 flush=True,
             )
             for each in false:
-                print(f"    false: {each.kind} of {each.value:.1f} against {each.limit}")
+                print(
+                    f"    false, seed {seed}: {each.kind} of {each.value:.1f} against {each.limit}, "
+                    f"at {each.place.chainage_m:.0f} ± {each.place.position_error_m:.0f} m"
+                )
             for key, values in errors.items():
                 totals[key] += values
             found, dips_count, false_count = (

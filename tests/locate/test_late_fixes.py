@@ -5,6 +5,8 @@ import pytest
 
 import permway
 from permway.config.settings import Settings
+from permway.locate.matching.path_filter import PathState
+from permway.locate.travel.timing import CREEP, Belief
 from permway.memory import Draft
 from permway.model.earth import offsets_m
 from permway_sim.defects import Dip
@@ -125,3 +127,9 @@ def test_the_shared_case_puts_its_dip_within_10_m_and_inside_its_error(shared_da
     alerts = permway.analyse(cases / "late-fixes.parquet", route=cases / "late-fixes.geojson").alerts
     (peak,) = alerts[alerts["kind"] == "level_d1_peak"].itertuples()
     assert abs(peak.chainage_m - 2570) < min(10, peak.position_error_m)
+
+
+@pytest.mark.parametrize(("heard", "moved_m"), [(Belief(2.9, 0.58**2), 0), (Belief(0.0, 0.1**2), -24)])
+def test_only_a_sure_delay_from_the_speeds_overturns_one_that_is_known(heard, moved_m):
+    known = PathState.initial(1.0, Belief(0.8, 0.08**2), CREEP.start)
+    assert known.open_to(heard, speed_mps=30).path_m == pytest.approx(moved_m)

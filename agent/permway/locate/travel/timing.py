@@ -22,6 +22,8 @@ from permway.model.arrays import Floats
 _FADING_POWER = 4
 # A new estimate this far from the old one means that the logger has been changed.
 _CONTRADICTING_SIGMAS = 3.5
+# A vaguer delay comes from a nearly steady speed, where creep passes for it. One start from rest does better.
+_VAGUEST_DELAY_S = 0.3
 # Of the stored records.
 _VERSION = 1
 # A value is stored again once it has moved, or its error has shrunk, by this share of its error.
@@ -40,7 +42,9 @@ class Belief(NamedTuple):
         return Belief(self.mean + gain * (other.mean - self.mean), self.variance * (1 - gain))
 
     def contradicts(self, other: "Belief") -> bool:
-        """Whether the two differ by more than their errors allow."""
+        """Whether the other differs by more than their errors allow, and is sure enough to say so."""
+        if not other.variance < _VAGUEST_DELAY_S**2:
+            return False
         return (self.mean - other.mean) ** 2 > _CONTRADICTING_SIGMAS**2 * (self.variance + other.variance)
 
     def beyond(self, wider: "Belief") -> "Belief":
