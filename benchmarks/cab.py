@@ -6,7 +6,13 @@ with its sensor last. After eight passes, the track gets dips, and the following
 """
 
 import argparse
+import os
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import simulated  # noqa: F401  (it makes the tests' helpers importable)
@@ -89,6 +95,66 @@ def medians(errors):
     return "   ".join(f"{np.median(np.abs(np.concatenate(each))):6.1%}" for each in errors.values())
 
 
+def judge(arguments, vehicle):
+    """One vehicle's lines of the table, its errors, whether each interval held, and its counts."""
+    name, source, seed = vehicle
+    trial = Trial(name, source, seed, 1000 * arguments.km)
+    track, referenced = trial.shuttle.track, trial.shuttle.fork()
+    referenced.memory = with_reference(track)
+    outcomes = [trial.run() for _ in range(8 + JUDGED_PASSES)]
+    after_one = [trial.run(referenced) for _ in range(2)]
+    errors = {
+        "first": [sd_errors(outcomes[0], track)],
+        "blind": [sd_errors(outcome, track) for outcome in outcomes[8:]],
+        "reference": [sd_errors(after_one[1], track)],
+    }
+    held = {}
+    for key, some in zip(errors, (outcomes[:1], outcomes[8:], after_one[1:]), strict=True):
+        held[key] = [is_held(each, track) for one in some for each in one.segments if each.sd_mm]
+    dips = trial.dips()
+    dipped = track.with_defects(*dips)
+    over_dips = trial.run(trial.shuttle.fork(), dipped)
+    peaks_m = np.array(
+        [each.place.chainage_m for each in level_findings(over_dips) if each.kind == "level_d1_peak"]
+    )
+    reported = sum((np.abs(peaks_m - dip.chainage_m) < 25).any() for dip in dips)
+    outcomes += [trial.run() for _ in range(arguments.more_passes)]
+    judged = [(outcome, track) for outcome in (*outcomes, *after_one)] + [(over_dips, dipped)]
+    false = [each for outcome, truth in judged for each in level_findings(outcome) if is_false(each, truth)]
+    others = {each.kind for outcome, _ in judged for each in outcome.findings(("sensor_", "vehicle_susp"))}
+    trusted = [
+        sum(each.sd_mm is not None and not each.estimate for each in outcome.segments)
+        for outcome, _ in judged
+    ]
+    first_trusted = next(
+        (index + 1 for index, count in enumerate(trusted[: len(outcomes)]) if count), "never"
+    )
+    wear = ""
+    if not arguments.no_wear:
+        part = list(WEAR)[seed % 2 + 2 * (source == "bogie")]
+        field, factor = WEAR[part]
+        worn = replace(trial.shuttle.car, **{field: getattr(trial.shuttle.car, field) * factor})
+        after = [trial.run(car=worn) for _ in range(3)]
+        false += [each for outcome in after for each in level_findings(outcome) if is_false(each, track)]
+        named = [each.subject for outcome in after for each in outcome.findings("vehicle_susp")]
+        wear = f"{part} -> {named}"
+    lines = [
+        f"{name + ', ' + source:21} {medians(errors)}{first_trusted:>12} {reported:5}/{len(dips):<3}"
+        f"{len(false):6}   {sorted(others)}; {wear}",
+        *(
+            f"    false, seed {seed}: {each.kind} of {each.value:.1f} against {each.limit}, "
+            f"at {each.place.chainage_m:.0f} ± {each.place.position_error_m:.0f} m"
+            for each in false
+        ),
+    ]
+    return (
+        lines,
+        errors,
+        held,
+        Counter(found=reported, dips=len(dips), false=len(false), trusted=sum(trusted)),
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=700_000)
@@ -101,79 +167,24 @@ def main():
     print("vehicle, sensor        first  after 8  reference  trusted from  dips    false  others; wear")
     totals = {"first": [], "blind": [], "reference": []}
     held = {key: [] for key in totals}
-    found = dips_count = false_count = trusted_km = 0
-    for number, (name, source) in enumerate(CASES):
-        for seed in range(
-            arguments.first_seed + 101 * number, arguments.first_seed + 101 * number + arguments.seeds
-        ):
-            if arguments.only not in (None, name):
-                continue
-            trial = Trial(name, source, seed, 1000 * arguments.km)
-            track, referenced = trial.shuttle.track, trial.shuttle.fork()
-            referenced.memory = with_reference(track)
-            outcomes = [trial.run() for _ in range(8 + JUDGED_PASSES)]
-            after_one = [trial.run(referenced) for _ in range(2)]
-            errors = {
-                "first": [sd_errors(outcomes[0], track)],
-                "blind": [sd_errors(outcome, track) for outcome in outcomes[8:]],
-                "reference": [sd_errors(after_one[1], track)],
-            }
-            for key, some in zip(held, (outcomes[:1], outcomes[8:], after_one[1:]), strict=True):
-                held[key] += [is_held(each, track) for one in some for each in one.segments if each.sd_mm]
-            dips = trial.dips()
-            dipped = track.with_defects(*dips)
-            over_dips = trial.run(trial.shuttle.fork(), dipped)
-            peaks_m = np.array(
-                [each.place.chainage_m for each in level_findings(over_dips) if each.kind == "level_d1_peak"]
-            )
-            reported = sum((np.abs(peaks_m - dip.chainage_m) < 25).any() for dip in dips)
-            outcomes += [trial.run() for _ in range(arguments.more_passes)]
-            judged = [(outcome, track) for outcome in (*outcomes, *after_one)] + [(over_dips, dipped)]
-            false = [
-                each for outcome, truth in judged for each in level_findings(outcome) if is_false(each, truth)
-            ]
-            others = {
-                each.kind for outcome, _ in judged for each in outcome.findings(("sensor_", "vehicle_susp"))
-            }
-            trusted = [
-                sum(each.sd_mm is not None and not each.estimate for each in outcome.segments)
-                for outcome, _ in judged
-            ]
-            first_trusted = next(
-                (index + 1 for index, count in enumerate(trusted[: len(outcomes)]) if count), "never"
-            )
-            wear = ""
-            if not arguments.no_wear:
-                part = list(WEAR)[seed % 2 + 2 * (source == "bogie")]
-                field, factor = WEAR[part]
-                worn = replace(trial.shuttle.car, **{field: getattr(trial.shuttle.car, field) * factor})
-                after = [trial.run(car=worn) for _ in range(3)]
-                false += [
-                    each for outcome in after for each in level_findings(outcome) if is_false(each, track)
-                ]
-                named = [each.subject for outcome in after for each in outcome.findings("vehicle_susp")]
-                wear = f"{part} -> {named}"
-            print(
-                f"{name + ', ' + source:21} {medians(errors)}{first_trusted:>12} {reported:5}/{len(dips):<3}"
-                f"{len(false):6}   {sorted(others)}; {wear}",
-                flush=True,
-            )
-            for each in false:
-                print(
-                    f"    false, seed {seed}: {each.kind} of {each.value:.1f} against {each.limit}, "
-                    f"at {each.place.chainage_m:.0f} ± {each.place.position_error_m:.0f} m"
-                )
-            for key, values in errors.items():
-                totals[key] += values
-            found, dips_count, false_count = (
-                found + reported,
-                dips_count + len(dips),
-                false_count + len(false),
-            )
-            trusted_km += sum(trusted) / 10
+    counts = Counter()
+    vehicles = [
+        (name, source, arguments.first_seed + 101 * number + nth)
+        for number, (name, source) in enumerate(CASES)
+        for nth in range(arguments.seeds)
+        if arguments.only in (None, name)
+    ]
+    with ProcessPoolExecutor() as pool:
+        for lines, errors, own_held, own_counts in pool.map(partial(judge, arguments), vehicles):
+            print(*lines, sep="\n", flush=True)
+            counts.update(own_counts)
+            for key in totals:
+                totals[key] += errors[key]
+                held[key] += own_held[key]
     print(
         f"{'all':21} {medians(totals)}"
-        f"{'':12} {found:5}/{dips_count:<3}{false_count:6} in {trusted_km:.0f} km that could raise an alert"
+        f"{'':12} {counts['found']:5}/{counts['dips']:<3}{counts['false']:6} "
+        f"in {counts['trusted'] / 10:.0f} km that could raise an alert"
     )
     print(f"{'95 % intervals held':21}", "   ".join(f"{np.mean(each):6.1%}" for each in held.values()))
 

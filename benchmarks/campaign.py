@@ -1,7 +1,7 @@
 """False alerts, missed defects and the honesty of stated errors, over many simulated kilometres in service.
 
     python benchmarks/campaign.py [--km 20000] [--first-seed N] [--effects all|each|none|NAME,...] [--faults]
-        [--rate HZ] [--more CHANNEL,...]
+        [--rate HZ] [--channels CHANNEL,...]
 
 Each 25 km journey is a first pass, with its own track, vehicle, timetable and sensors, and a dip in each km.
 The configuration holds only what a data sheet gives. `--faults` also damages two sensors in each journey.
@@ -53,7 +53,6 @@ DAMAGE = {
     "nans": lambda rng: {},
     "upside_down": lambda rng: {},
 }
-SENSORS = [name for name in STANDARD_CHANNELS if name[-2:] in ("_y", "_z")]
 TRUTH_COLUMNS = {
     "level_d1_peak": ["d1_left_mm", "d1_right_mm"],
     "cyclic_top": ["d1_left_mm", "d1_right_mm"],
@@ -68,7 +67,7 @@ def has_gnss_speed(seed):
     return seed % 2 == 0
 
 
-def make_journey(seed, effects, damaged, rate_hz=500.0, more=()):
+def make_journey(seed, effects, damaged, rate_hz=500.0, channels=STANDARD_CHANNELS):
     """The journey, its log, its dips, and the damage that was done to it."""
     rng = np.random.default_rng(seed)
     dips = [
@@ -101,12 +100,12 @@ def make_journey(seed, effects, damaged, rate_hz=500.0, more=()):
         vehicle=vehicle,
         sensors=Sensors(
             rate_hz=rate_hz,
-            channels=STANDARD_CHANNELS + ("gnss_speed",) * has_gnss_speed(seed) + tuple(more),
+            channels=(*channels, *["gnss_speed"] * has_gnss_speed(seed)),
             odometer=odometer,
             gnss=Gnss(spike_share=0.005),
         ),
     )
-    log, applied, sensors = journey.log, [], SENSORS + [name for name in more if name.endswith("_z")]
+    log, applied, sensors = journey.log, [], [name for name in channels if name.endswith(("_y", "_z"))]
     for name in rng.choice(list(DAMAGE), 2 * damaged):
         applied.append((str(name), str(rng.choice(sensors)), *spell(30)))
         log = getattr(faults, name)(log, *applied[-1][1:], **DAMAGE[name](rng))
@@ -254,8 +253,8 @@ def judge_errors(log, outcome):
     )
 
 
-def judge(seed, effects, damaged, rate_hz=500.0, more=()):
-    journey, log, dips, applied = make_journey(seed, effects, damaged, rate_hz, more)
+def judge(seed, effects, damaged, rate_hz, channels):
+    journey, log, dips, applied = make_journey(seed, effects, damaged, rate_hz, channels)
     outcome = run_journey(journey, log)
     alerts, alert_notes = judge_alerts(journey, log, dips, applied, outcome)
     defects, defect_notes = judge_defects(log, dips, outcome)
@@ -291,11 +290,11 @@ def summary(total, km):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--km", type=int, default=20_000)
-    parser.add_argument("--first-seed", type=int, default=1_500_000)
+    parser.add_argument("--first-seed", type=int, default=1_600_000)
     parser.add_argument("--effects", default="all")
     parser.add_argument("--faults", action="store_true")
     parser.add_argument("--rate", type=float, default=500.0)
-    parser.add_argument("--more", type=lambda names: names.split(","), default=(), help="further channels")
+    parser.add_argument("--channels", type=lambda names: names.split(","), default=STANDARD_CHANNELS)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     named = {"all": [EFFECTS], "each": [(name,) for name in EFFECTS], "none": [()]}
@@ -309,7 +308,7 @@ if __name__ == "__main__":
                     effects=effects,
                     damaged=arguments.faults,
                     rate_hz=arguments.rate,
-                    more=arguments.more,
+                    channels=arguments.channels,
                 ),
                 seeds,
             ):
