@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError, model_validator
 
 from permway.assess.vehicle.knowledge import Knowledge, key_of
-from permway.assess.vehicle.response import IMPLIED, QUANTITIES
+from permway.assess.vehicle.response import QUANTITIES
 from permway.errors import InputError
 from permway.memory import Changes
 
@@ -29,7 +29,7 @@ class SharedSuspension(BaseModel, frozen=True):
         for name in sorted(self.model.keys() - QUANTITIES.keys()):
             raise ValueError(f"model.{name} is no quantity of a suspension")
         for name, (low, high, _) in QUANTITIES.items():
-            if not low <= (IMPLIED | self.model).get(name, math.nan) <= high:
+            if not low <= self.model.get(name, math.nan) <= high:
                 raise ValueError(f"model.{name} must be from {low:g} to {high:g}")
         return self
 
@@ -74,5 +74,5 @@ def read_suspension(path: Path) -> SharedSuspension:
 
 def imported(suspension: SharedSuspension, vehicle_id: str) -> Changes:
     """What to store. The model is used at once, and trusted when it has foretold this vehicle's passes."""
-    model = {name: (IMPLIED | suspension.model)[name] for name in QUANTITIES}
+    model = {name: suspension.model[name] for name in QUANTITIES}
     return {("learnt", key_of(vehicle_id, suspension.source)): Knowledge("imported", model).encode()}

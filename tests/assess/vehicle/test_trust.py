@@ -1,19 +1,16 @@
 """A wrong model is not trusted, and what is unsure is stated."""
 
-import json
 from dataclasses import asdict, dataclass, replace
 
-import msgpack
 import numpy as np
 import pytest
 
 from permway.assess.vehicle import learner
 from permway.assess.vehicle.checking import check
-from permway.assess.vehicle.knowledge import Knowledge, stored_knowledge
+from permway.assess.vehicle.knowledge import stored_knowledge
 from permway.assess.vehicle.sites import Site
 from permway.config.settings import Settings
 from permway.model.records import Status
-from permway.sources.suspension_file import imported, parse_suspension, shared
 from permway.uplink.messages import Batch
 from permway_sim import faults
 from permway_sim.defects import Dip
@@ -121,17 +118,6 @@ def test_a_line_with_weak_long_waves_is_not_taken_for_a_light_load():
     for speed_kmh in (75, 130, 100):
         shuttle.run(speed_kmh)
     assert np.median(sd_errors(shuttle.run(110), track)) == pytest.approx(0, abs=0.12)
-
-
-def test_a_model_that_was_stored_or_exported_without_a_third_body_still_opens(flexible):
-    knowledge = known(flexible[0])
-    version, fields = msgpack.unpackb(knowledge.encode())
-    del fields["model"]["next_articulation"], fields["line_spectrum"]
-    stored = Knowledge.decode(msgpack.packb([version, fields]))
-    assert (stored.confirmed, stored.model) == (True, knowledge.model | {"next_articulation": 0})
-    file = shared(knowledge, "one", "body").model_dump() | {"model": fields["model"]}
-    (record,) = imported(parse_suspension(json.dumps(file).encode()), "two").values()
-    assert Knowledge.decode(record).model == stored.model
 
 
 def test_a_dip_under_a_short_stand_in_does_not_turn_the_vehicle_round():

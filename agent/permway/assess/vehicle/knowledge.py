@@ -7,7 +7,7 @@ from typing import Literal
 import msgpack
 
 from permway.assess.vehicle.checking import SPEED_RATIO
-from permway.assess.vehicle.response import IMPLIED, QUANTITIES
+from permway.assess.vehicle.response import QUANTITIES
 from permway.assess.vehicle.wear import Wear
 from permway.memory import Memory
 from permway.model.records import Source
@@ -138,12 +138,11 @@ class Knowledge:
         if record is None:
             return None
         version, fields = msgpack.unpackb(record)
-        if version != _VERSION or (model := IMPLIED | fields["model"]).keys() != QUANTITIES.keys():
+        if version != _VERSION or fields["model"].keys() != QUANTITIES.keys():
             return None
         return cls(
             **fields
             | {
-                "model": model,
                 "wear": [Wear(*each) for each in fields["wear"]],
                 "speeds_mps": tuple(fields["speeds_mps"]),
             }

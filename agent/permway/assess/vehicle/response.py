@@ -55,8 +55,6 @@ QUANTITIES = {
     "noise_ug_per_rthz": Quantity(10.0, 5000.0, 1.5),
     "rumble_mps2_per_rthz": Quantity(1e-5, 0.1, 2.0),  # through the structure, at 10 m/s
 }
-# What a model that was stored without these quantities has for them.
-IMPLIED = {"next_articulation": 0.0}
 PARTS = ("secondary spring", "secondary damper", "primary spring", "primary damper")
 # Above this, engines and the body's higher modes outweigh the track.
 HIGHEST_HZ = {"bogie": 25.0, "body": 9.5}
